@@ -1,0 +1,27 @@
+package rowkey
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/medallion/medallion/internal/rows/batch"
+)
+
+// Of returns the hash of some columns for each row of rec. With no columns, all rows
+// have the same.
+func Of(rec arrow.RecordBatch, columns []int) ([]Hash, error) {
+	return hashesOf(batch.Pick(rec.Columns(), columns), rec.NumRows())
+}
+
+// OfRows is [Of] for all columns.
+func OfRows(rec arrow.RecordBatch) ([]Hash, error) { return hashesOf(rec.Columns(), rec.NumRows()) }
+
+func hashesOf(columns []arrow.Array, rows int64) ([]Hash, error) {
+	if len(columns) == 0 {
+		return make([]Hash, rows), nil
+	}
+	e, err := New(columns...)
+	if err != nil {
+		return nil, err
+	}
+	return e.Hashes(nil), nil
+}
