@@ -2,6 +2,7 @@ package medallion
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -40,6 +41,20 @@ func Map[In, Out any](fn func(ctx context.Context, row In) (Out, error)) Step {
 		}
 		origin.Derive(ctx, in, out, rows)
 		return out, nil
+	})
+}
+
+// FlatMap is [Map] for a function that makes any number of rows of each, such as the
+// lines of an order. If a later step rejects one of them, its dead letter holds that
+// row alone, so a replay does not repeat the others.
+func FlatMap[In, Out any](fn func(ctx context.Context, row In) ([]Out, error)) Step {
+	return StepFunc(func(ctx context.Context, in arrow.RecordBatch) (arrow.RecordBatch, error) {
+		results, _, err := structs.Apply(ctx, in, fn, func(_ int, err error) error { return err })
+		if err != nil {
+			return nil, wrap(err)
+		}
+		out, err := structs.Encode(ctx, slices.Concat(results...))
+		return out, wrap(err)
 	})
 }
 

@@ -26,7 +26,8 @@ import (
 //	time.Time                        timestamptz, to the microsecond
 //	time.Time `arrow:"d,date32"`     date
 //	time.Duration `arrow:"t,time64"` time of day
-//	decimal128.Num `arrow:"n,decimal(9,2)"`
+//	decimal.Decimal `arrow:"n,decimal(9,2)"`, from github.com/shopspring/decimal
+//	decimal128.Num `arrow:"n,decimal(9,2)"`, the digits without the point
 //	uuid.UUID, [N]byte               uuid, fixed
 //	struct, slice, map               struct, list, map
 func SchemaOf[T any]() (*arrow.Schema, error) {
@@ -45,7 +46,7 @@ func FromStructs[T any](ctx context.Context, rows []T) (arrow.RecordBatch, error
 // an error, not a zero.
 //
 // A value is converted exactly, at any depth, or is an error that names its column.
-// So a decimal gets the scale in its field's tag, and is never rounded.
+// So a decimal128.Num gets the scale in its field's tag, and no decimal is ever rounded.
 func ToStructs[T any](rec arrow.RecordBatch) ([]T, error) {
 	rows, err := structs.Decode[T](nil, rec)
 	return rows, wrap(err)

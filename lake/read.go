@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -44,17 +45,8 @@ func (t *Table) Read(ctx context.Context, q Query) (array.RecordReader, error) {
 // ReadStructs returns the rows that q selects as structs. It reads the columns
 // that T names, and ignores q.Columns.
 func ReadStructs[T any](ctx context.Context, t *Table, q Query) ([]T, error) {
-	schema, err := structs.Schema[T]()
-	if err != nil {
-		return nil, t.wrap(err)
-	}
-	q.Columns = batch.FieldNames(schema)
-	_, rows, err := t.read(ctx, q)
-	if err != nil {
-		return nil, t.wrap(err)
-	}
 	var all []T
-	err = batch.Each(rows, func(rec arrow.RecordBatch) (err error) {
+	err := batch.Each(readFor[T](ctx, t, q), func(rec arrow.RecordBatch) (err error) {
 		all, err = structs.Decode(all, rec)
 		return err
 	})
@@ -62,6 +54,28 @@ func ReadStructs[T any](ctx context.Context, t *Table, q Query) ([]T, error) {
 		return nil, t.wrap(err)
 	}
 	return all, nil
+}
+
+// StreamStructs is [ReadStructs] in bounded memory. Each loop over it reads the table
+// anew, and ends after the first error.
+func StreamStructs[T any](ctx context.Context, t *Table, q Query) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		structs.All[T](readFor[T](ctx, t, q))(func(row T, err error) bool { return yield(row, t.wrap(err)) })
+	}
+}
+
+// readFor streams the columns that T names.
+func readFor[T any](ctx context.Context, t *Table, q Query) batch.Seq {
+	var rows batch.Seq
+	schema, err := structs.Schema[T]()
+	if err == nil {
+		q.Columns = batch.FieldNames(schema)
+		_, rows, err = t.read(ctx, q)
+	}
+	if err != nil {
+		return func(yield func(arrow.RecordBatch, error) bool) { yield(nil, err) }
+	}
+	return rows
 }
 
 func (t *Table) read(ctx context.Context, q Query) (*arrow.Schema, batch.Seq, error) {

@@ -3,6 +3,7 @@ package structs
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"reflect"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,35 +16,72 @@ import (
 // Decode appends the rows of rec to dst. Each field of T needs a column of its
 // name; other columns are ignored. The structs share no memory with rec.
 func Decode[T any](dst []T, rec arrow.RecordBatch) ([]T, error) {
-	decode, err := Decoder[T](rec)
+	err := DecodeInto(reflect.ValueOf(&dst).Elem(), rec)
+	return dst, err
+}
+
+// DecodeInto is [Decode] for a slice whose type is known only at run time. After an
+// error the slice has its old length.
+func DecodeInto(slice reflect.Value, rec arrow.RecordBatch) error {
+	set, err := rowSetter(slice.Type().Elem(), rec)
 	if err != nil {
-		return dst, err
+		return err
 	}
-	start := len(dst)
-	dst = append(dst, make([]T, rec.NumRows())...)
-	for row := range int(rec.NumRows()) {
-		if err := decode(&dst[start+row], row); err != nil {
-			return dst[:start], err
+	start, n := slice.Len(), int(rec.NumRows())
+	slice.Grow(n)
+	added := slice.Slice(start, start+n)
+	added.Clear()
+	for row := range n {
+		if err := set(added.Index(row), row); err != nil {
+			return err
 		}
 	}
-	return dst, nil
+	slice.SetLen(start + n)
+	return nil
+}
+
+// All yields the rows of a stream as structs, and ends after its first error.
+func All[T any](batches batch.Seq) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		for rec, err := range batches {
+			var decode func(*T, int) error
+			if err == nil {
+				decode, err = Decoder[T](rec)
+			}
+			for i := 0; err == nil && i < int(rec.NumRows()); i++ {
+				var row T
+				if err = decode(&row, i); err == nil && !yield(row, nil) {
+					return
+				}
+			}
+			if err != nil {
+				yield(none, err)
+				return
+			}
+		}
+	}
 }
 
 // Decoder returns a function that sets a struct from one row of rec, which it
 // borrows. An error from Decoder is about the schema; one from the function is
 // about that row alone.
 func Decoder[T any](rec arrow.RecordBatch) (func(dst *T, row int) error, error) {
-	if batch.IsNil(rec) {
-		return nil, errors.New("the batch is nil")
-	}
-	if _, err := Schema[T](); err != nil {
-		return nil, err
-	}
-	set, err := structSetter(reflect.TypeFor[T](), rec.Schema(), rec.Column)
+	set, err := rowSetter(reflect.TypeFor[T](), rec)
 	if err != nil {
 		return nil, err
 	}
 	return func(dst *T, row int) error { return set(reflect.ValueOf(dst).Elem(), row) }, nil
+}
+
+func rowSetter(t reflect.Type, rec arrow.RecordBatch) (setter, error) {
+	if batch.IsNil(rec) {
+		return nil, errors.New("the batch is nil")
+	}
+	if _, err := SchemaOf(t); err != nil {
+		return nil, err
+	}
+	return structSetter(t, rec.Schema(), rec.Column)
 }
 
 // A setter stores the value at one row of an array in v.

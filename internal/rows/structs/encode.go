@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -119,12 +118,7 @@ func appendValue(b array.Builder, v reflect.Value) error {
 		}
 		b.Append(arrow.Time64(d.Microseconds()))
 	case *array.Decimal128Builder:
-		n, _ := reflect.TypeAssert[decimal128.Num](v)
-		dt := b.Type().(*arrow.Decimal128Type)
-		if _, err := batch.Rescale(n, dt.Scale, dt); err != nil {
-			return err
-		}
-		b.Append(n)
+		return appendDecimal(b, v)
 	default:
 		return appendNested(b, v)
 	}

@@ -14,9 +14,19 @@ func Map[In, Out any](
 	ctx context.Context, in arrow.RecordBatch,
 	fn func(context.Context, In) (Out, error), failed func(row int, err error) error,
 ) (results []Out, rows []int32, err error) {
-	decode, inErr := Decoder[In](in)
-	_, outErr := Schema[Out]()
-	if err := errors.Join(inErr, outErr); err != nil {
+	if _, err := Schema[Out](); err != nil {
+		return nil, nil, err
+	}
+	return Apply(ctx, in, fn, failed)
+}
+
+// Apply is [Map] for results of any type.
+func Apply[In, Out any](
+	ctx context.Context, in arrow.RecordBatch,
+	fn func(context.Context, In) (Out, error), failed func(row int, err error) error,
+) (results []Out, rows []int32, err error) {
+	decode, err := Decoder[In](in)
+	if err != nil {
 		return nil, nil, err
 	}
 	if fn == nil {

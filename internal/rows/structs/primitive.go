@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/google/uuid"
 
 	"github.com/medallion/medallion/internal/rows/batch"
@@ -84,17 +83,6 @@ func timeOfDaySetter(t reflect.Type, arr *array.Time64) setter {
 		}
 		return n * tick, nil
 	})
-}
-
-// decimalSetter converts to the scale in the field's tag, since a [decimal128.Num]
-// has none of its own.
-func decimalSetter(t reflect.Type, option string, arr *array.Decimal128) setter {
-	to, ok := primitiveOf(t, option).(*arrow.Decimal128Type)
-	if !ok {
-		return nil
-	}
-	scale := arr.DataType().(*arrow.Decimal128Type).Scale
-	return exactly(t, func(row int) (decimal128.Num, error) { return batch.Rescale(arr.Value(row), scale, to) })
 }
 
 func integerSetter(t reflect.Type, arr arrow.Array) setter {

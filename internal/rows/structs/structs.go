@@ -14,14 +14,12 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 )
 
 var (
 	timeType     = reflect.TypeFor[time.Time]()
 	durationType = reflect.TypeFor[time.Duration]()
-	decimalType  = reflect.TypeFor[decimal128.Num]()
 )
 
 // A field is a struct field that maps to a column.
@@ -62,7 +60,7 @@ func fieldsOf(t reflect.Type) []field {
 }
 
 func isRecord(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t != timeType && t != decimalType
+	return t.Kind() == reflect.Struct && t != timeType && !isDecimal(t)
 }
 
 func isBytes(t reflect.Type) bool {
@@ -80,8 +78,10 @@ func canBeNil(t reflect.Type) bool {
 
 // Schema returns the Arrow schema of the struct T. Pointers, slices and maps
 // are optional columns; all other fields are required.
-func Schema[T any]() (*arrow.Schema, error) {
-	t := reflect.TypeFor[T]()
+func Schema[T any]() (*arrow.Schema, error) { return SchemaOf(reflect.TypeFor[T]()) }
+
+// SchemaOf is [Schema] for a type that is known only at run time.
+func SchemaOf(t reflect.Type) (*arrow.Schema, error) {
 	if !isRecord(t) {
 		return nil, fmt.Errorf("rows must be structs, not %s", t)
 	}
@@ -130,6 +130,9 @@ func typeOf(t reflect.Type, option string, parents []reflect.Type) (arrow.DataTy
 	if option != "" {
 		return nil, fmt.Errorf("the tag option %q does not apply to %s", option, t)
 	}
+	if isDecimal(t) {
+		return nil, fmt.Errorf("%s needs a precision and a scale in its tag, such as decimal(18,2)", t)
+	}
 	return nil, fmt.Errorf("%s has no column type", t)
 }
 
@@ -153,7 +156,7 @@ func structOf(t reflect.Type, parents []reflect.Type) (arrow.DataType, error) {
 
 func primitiveOf(t reflect.Type, option string) arrow.DataType {
 	var precision, scale int32
-	if _, err := fmt.Sscanf(option, "decimal(%d,%d)", &precision, &scale); err == nil && t == decimalType {
+	if _, err := fmt.Sscanf(option, "decimal(%d,%d)", &precision, &scale); err == nil && isDecimal(t) {
 		if precision < 1 || precision > 38 || scale < 0 || scale > precision {
 			return nil
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
+	"github.com/shopspring/decimal"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/structs"
@@ -127,6 +128,8 @@ func convert(v reflect.Value, t iceberg.Type) iceberg.Literal {
 		if dec, ok := t.(iceberg.DecimalType); ok {
 			return iceberg.DecimalLiteral{Val: value, Scale: dec.Scale()}
 		}
+	case decimal.Decimal:
+		return fromDecimal(value, t)
 	case uuid.UUID:
 		return fromBytes(value[:], t)
 	case [16]byte:
@@ -156,6 +159,18 @@ func convert(v reflect.Value, t iceberg.Type) iceberg.Literal {
 		}
 	}
 	return nil
+}
+
+func fromDecimal(v decimal.Decimal, t iceberg.Type) iceberg.Literal {
+	dec, ok := t.(iceberg.DecimalType)
+	if !ok {
+		return nil
+	}
+	n, err := structs.Unscaled(v, &arrow.Decimal128Type{Precision: decimal128.MaxPrecision, Scale: int32(dec.Scale())})
+	if err != nil {
+		return nil
+	}
+	return iceberg.DecimalLiteral{Val: n, Scale: dec.Scale()}
 }
 
 // fromTimestamp converts a timestamp to either unit, if that keeps its value.
