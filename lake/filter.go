@@ -1,6 +1,14 @@
 package lake
 
-import "github.com/medallion/medallion/internal/table/filter"
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/medallion/medallion/internal/rows/structs"
+	"github.com/medallion/medallion/internal/table/filter"
+)
 
 // A Filter selects rows by the values of top-level columns. The zero Filter
 // selects all rows.
@@ -11,6 +19,24 @@ type Filter filter.Expr
 
 // Equal selects rows whose column equals any of values. A nil selects NULL.
 func Equal(column string, values ...any) Filter { return Filter(filter.In(column, values...)) }
+
+// Keys selects the rows whose columns, named as those of keys, equal one of its
+// rows. NULL equals NULL, keys may repeat, and no keys select nothing. Nor does a
+// key that the column's type cannot hold exactly.
+//
+// Keys that include the key columns of a merged table are looked up, without a scan.
+// The Filter keeps a copy, so the caller may release keys at once.
+func Keys(keys arrow.RecordBatch) Filter { return Filter(filter.Keys(keys)) }
+
+// KeysOf is [Keys] for structs, whose fields name the columns.
+func KeysOf[K any](keys []K) Filter {
+	rec, err := structs.Encode(context.Background(), keys)
+	if err != nil {
+		return Filter(filter.Invalid(fmt.Errorf("the filter's keys: %w", err)))
+	}
+	defer rec.Release()
+	return Keys(rec)
+}
 
 // Range selects rows with from <= column < to. A nil end is open. It never
 // selects NULL.

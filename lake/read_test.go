@@ -82,7 +82,7 @@ func TestPruningNeverChangesWhatAFilterSelects(t *testing.T) {
 		s := rapid.SampledFrom(texts).Draw(t, "s")
 		from := rapid.SampledFrom(times).Draw(t, "from")
 		to := rapid.SampledFrom(times).Draw(t, "to")
-		switch kind := rapid.IntRange(0, 4+2*depth).Draw(t, "kind"); kind {
+		switch kind := rapid.IntRange(0, 6+2*depth).Draw(t, "kind"); kind {
 		case 0:
 			return lake.Equal("N", n, m), func(e event) bool { return e.N == n || e.N == m }
 		case 1:
@@ -95,6 +95,11 @@ func TestPruningNeverChangesWhatAFilterSelects(t *testing.T) {
 			return lake.Range("S", s, nil), func(e event) bool { return e.S != nil && (s == nil || *e.S >= *s) }
 		case 4:
 			return lake.Range("At", from, to), func(e event) bool { return !e.At.Before(from) && e.At.Before(to) }
+		case 5:
+			return lake.KeysOf([]struct{ N *int64 }{{n}, {m}}), func(e event) bool { return e.N == n || e.N == m }
+		case 6:
+			keys := rapid.SliceOfN(rapid.SampledFrom(all), 0, 4).Draw(t, "keys")
+			return lake.KeysOf(keys), func(e event) bool { return slices.Contains(keys, e) }
 		default:
 			left, l := draw(t, depth-1)
 			right, r := draw(t, depth-1)

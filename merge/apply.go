@@ -216,12 +216,13 @@ func (a *attempt) edited(
 	n := len(f.edits)
 	var old arrow.RecordBatch
 	if len(kept) > 0 {
-		positions := make([]int64, n)
-		for i, e := range f.edits {
-			positions[i] = e.pos
+		positions := scan.NewPositions(f.Count())
+		for _, e := range f.edits {
+			positions.Add(e.pos)
 		}
+		f.opened.Store(true)
 		keptColumns := iceberg.NewSchema(0, batch.Pick(schema.Fields(), kept)...)
-		if old, err = batch.Collect(ctx, out, a.fetch(ctx, f, positions, keptColumns)); err != nil {
+		if old, err = batch.Collect(ctx, out, a.view.Fetch(ctx, f.File, positions, keptColumns)); err != nil {
 			return nil, err
 		}
 		defer old.Release()

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
@@ -147,9 +146,10 @@ func (a *attempt) readStamps(ctx context.Context, f *target, hits []hit) error {
 	if a.byValues {
 		columns = slices.Concat(columns, a.values)
 	}
-	positions := positionsOf(hits)
+	f.opened.Store(true)
+	rows := a.view.Fetch(ctx, f.File, f.positionsOf(hits), a.project(columns...))
 	var stamps []byte
-	return batch.Each(a.fetch(ctx, f, positions, a.project(columns...)), func(rec arrow.RecordBatch) error {
+	return batch.Each(rows, func(rec arrow.RecordBatch) error {
 		stamp, err := a.stamper(a.spread(rec, columns))
 		if err != nil {
 			return err
@@ -169,7 +169,8 @@ func (a *attempt) readTombstones(ctx context.Context, f *target, hits []hit) err
 		f.tombstones = scan.NewPositions(f.Count())
 	}
 	marker := a.project(a.table.FieldIndices(a.cfg.Deletes.Column)...)
-	return batch.Each(a.fetch(ctx, f, positionsOf(hits), marker), func(rec arrow.RecordBatch) error {
+	f.opened.Store(true)
+	return batch.Each(a.view.Fetch(ctx, f.File, f.positionsOf(hits), marker), func(rec arrow.RecordBatch) error {
 		isDelete, err := a.deleteTest(rec)
 		if err != nil {
 			return err
@@ -184,44 +185,10 @@ func (a *attempt) readTombstones(ctx context.Context, f *target, hits []hit) err
 	})
 }
 
-func positionsOf(hits []hit) []int64 {
-	positions := make([]int64, len(hits))
-	for i, h := range hits {
-		positions[i] = h.pos
+func (f *target) positionsOf(hits []hit) scan.Positions {
+	positions := scan.NewPositions(f.Count())
+	for _, h := range hits {
+		positions.Add(h.pos)
 	}
 	return positions
-}
-
-// fetch streams the rows of a file at ascending positions, reading only the row
-// groups that hold them.
-func (a *attempt) fetch(ctx context.Context, f *target, positions []int64, schema *iceberg.Schema) batch.Seq {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		f.opened.Store(true)
-		p, err := a.view.Open(f.File)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		defer p.Close()
-		rest := positions
-		for g := range p.Groups() {
-			if len(rest) == 0 || rest[0] >= p.Starts[g+1] {
-				continue
-			}
-			start := p.Starts[g]
-			for rec, err := range p.Rows(ctx, g, schema) {
-				if err == nil {
-					var rows []int32
-					for ; len(rest) > 0 && rest[0] < start+rec.NumRows(); rest = rest[1:] {
-						rows = append(rows, int32(rest[0]-start))
-					}
-					start += rec.NumRows()
-					rec, err = batch.Copy(ctx, rec, rows)
-				}
-				if !batch.Lend(yield, rec, err) {
-					return
-				}
-			}
-		}
-	}
 }

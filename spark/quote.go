@@ -1,6 +1,7 @@
 package spark
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -75,6 +76,9 @@ func value(lit iceberg.Literal, f iceberg.NestedField) (string, error) {
 // condition renders a filter, given the expression for each of its columns. It is
 // NULL rather than false for some rows.
 func condition(b *filter.Bound, column func(iceberg.NestedField) (string, error)) (string, error) {
+	if b.Op == filter.OpKeys {
+		return "", errors.New("Spark cannot filter by lake.Keys; run locally, or use lake.Equal")
+	}
 	var terms []string
 	if b.Op == filter.OpAnd || b.Op == filter.OpOr {
 		for _, child := range b.Children {

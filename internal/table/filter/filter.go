@@ -25,6 +25,7 @@ const (
 	OpOr
 	OpIn
 	OpRange
+	OpKeys
 )
 
 // An Expr is a filter that is not yet bound to a schema.
@@ -35,6 +36,8 @@ type Expr struct {
 	transform iceberg.Transform
 	values    []any // for OpRange, the two ends
 	closed    bool
+	keys      []keyColumn
+	err       error
 }
 
 // IsZero reports whether e is the zero filter, which matches every row.
@@ -90,11 +93,23 @@ type Bound struct {
 
 	From, To iceberg.Literal // for OpRange
 	Closed   bool
+
+	Keys *KeySet // for OpKeys
 }
 
 // Bind resolves e against the top-level columns of schema.
 func (e Expr) Bind(schema *iceberg.Schema) (*Bound, error) {
+	if e.err != nil {
+		return nil, e.err
+	}
 	b := &Bound{Op: e.op, Transform: e.transform, Closed: e.closed}
+	var err error
+	if e.op == OpKeys {
+		if b.Keys, err = bindKeys(e.keys, schema); err != nil {
+			return nil, err
+		}
+		return b, nil
+	}
 	if e.op == OpAnd || e.op == OpOr {
 		for _, child := range e.children {
 			bound, err := child.Bind(schema)
@@ -106,21 +121,14 @@ func (e Expr) Bind(schema *iceberg.Schema) (*Bound, error) {
 		return b, nil
 	}
 
-	fields := schema.Fields()
-	at := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == e.column })
-	if at < 0 {
-		return nil, fmt.Errorf("the filter's column %q is not in the table", e.column)
-	}
-	b.Field = fields[at]
-	if !literal.Supports(b.Field.Type) {
-		return nil, fmt.Errorf("column %q is a %s, which a filter cannot compare", e.column, b.Field.Type)
+	if b.Field, err = comparableField(schema, e.column); err != nil {
+		return nil, err
 	}
 	if b.Transform == nil {
 		b.Transform = iceberg.IdentityTransform{}
 	}
 	values := make([]iceberg.Literal, len(e.values))
 	for i, v := range e.values {
-		var err error
 		if values[i], err = literal.From(v, b.Transform.ResultType(b.Field.Type)); err != nil {
 			return nil, fmt.Errorf("the filter on column %q: %w", e.column, err)
 		}
@@ -135,10 +143,26 @@ func (e Expr) Bind(schema *iceberg.Schema) (*Bound, error) {
 	return b, nil
 }
 
+func comparableField(schema *iceberg.Schema, column string) (iceberg.NestedField, error) {
+	for _, f := range schema.Fields() {
+		if f.Name != column {
+			continue
+		}
+		if !literal.Supports(f.Type) {
+			return f, fmt.Errorf("column %q is a %s, which a filter cannot compare", column, f.Type)
+		}
+		return f, nil
+	}
+	return iceberg.NestedField{}, fmt.Errorf("the filter's column %q is not in the table", column)
+}
+
 // Columns returns the names of the columns that b reads, each once.
 func (b *Bound) Columns() []string {
 	if b.Op == OpIn || b.Op == OpRange {
 		return []string{b.Field.Name}
+	}
+	if b.Op == OpKeys {
+		return b.Keys.names()
 	}
 	var names []string
 	for _, child := range b.Children {
@@ -151,6 +175,9 @@ func (b *Bound) Columns() []string {
 // Rows returns a test for the rows of rec, which must hold [Bound.Columns] in
 // the table's own Arrow types.
 func (b *Bound) Rows(rec arrow.RecordBatch) (func(row int) bool, error) {
+	if b.Op == OpKeys {
+		return b.Keys.rows(rec)
+	}
 	if b.Op == OpIn || b.Op == OpRange {
 		at, err := batch.Columns(rec.Schema(), b.Field.Name)
 		if err != nil {

@@ -34,6 +34,12 @@ func (b *Bound) File(file iceberg.DataFile, part partition.Value) Verdict {
 			verdict = max(verdict, child.File(file, part))
 		}
 		return verdict
+	case OpKeys:
+		verdict := b.Keys.each.File(file, part)
+		if b.Keys.exact {
+			return verdict
+		}
+		return min(verdict, Some)
 	default:
 		if verdict := b.byPartition(part); verdict != Some {
 			return verdict

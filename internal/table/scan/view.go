@@ -37,6 +37,7 @@ type View struct {
 	Location string
 
 	planned   atomic.Bool
+	indexing  atomic.Bool
 	specs     memo[int, *partition.Spec]
 	manifests memo[int64, []iceberg.ManifestFile]
 	entries   memo[string, storedManifest]
@@ -96,6 +97,11 @@ func (v *View) NextSchema(fields []iceberg.NestedField) *iceberg.Schema {
 // Planned reports whether anyone has learnt which files the table holds, and
 // so may have done work that another commit would outdate.
 func (v *View) Planned() bool { return v.planned.Load() }
+
+// LeaveIndexes lets later lookups through the view write. One that had to read the key
+// columns of a large file, and found its keys in few of the rows, then leaves an index on
+// those columns as a cache.
+func (v *View) LeaveIndexes() { v.indexing.Store(true) }
 
 // Spec returns a partition spec, resolved against the view's schema and, for
 // columns that have been dropped, against the last schema that had them.
