@@ -48,7 +48,7 @@ func (b *Balance) Close() { b.notes.Close() }
 
 // Add borrows rec. A side's rows are numbered from 0, in the order of the calls.
 func (b *Balance) Add(ctx context.Context, side Side, rec arrow.RecordBatch) error {
-	hashes, err := rowkey.OfRows(rec)
+	hashes, err := rowkey.OfValues(rec)
 	if err != nil {
 		return err
 	}

@@ -53,11 +53,16 @@ const (
 )
 
 // New returns an encoder of rows made of the given columns.
-func New(columns ...arrow.Array) (*Encoder, error) {
+func New(columns ...arrow.Array) (*Encoder, error) { return encoding{}.of(columns) }
+
+// An encoding says which values are told apart. Keys use the zero one.
+type encoding struct{ signedZero bool }
+
+func (enc encoding) of(columns []arrow.Array) (*Encoder, error) {
 	e := &Encoder{arrays: columns, columns: make([]appender, len(columns))}
 	for i, col := range columns {
 		var err error
-		if e.columns[i], err = nullable(col); err != nil {
+		if e.columns[i], err = enc.nullable(col); err != nil {
 			return nil, err
 		}
 	}
@@ -145,14 +150,14 @@ func Width(types ...arrow.DataType) int {
 	return width
 }
 
-func nullable(arr arrow.Array) (appender, error) {
+func (enc encoding) nullable(arr arrow.Array) (appender, error) {
 	switch a := arr.(type) {
 	case *array.Null:
 		return func(dst []byte, _ int) []byte { return append(dst, tagNull) }, nil
 	case array.ExtensionArray:
-		return nullable(a.Storage())
+		return enc.nullable(a.Storage())
 	}
-	value, err := valueAppender(arr)
+	value, err := enc.valueAppender(arr)
 	if err != nil || arr.NullN() == 0 {
 		return value, err
 	}
@@ -164,7 +169,7 @@ func nullable(arr arrow.Array) (appender, error) {
 	}, nil
 }
 
-func valueAppender(arr arrow.Array) (appender, error) {
+func (enc encoding) valueAppender(arr arrow.Array) (appender, error) {
 	switch a := arr.(type) {
 	case *array.Boolean:
 		return func(dst []byte, row int) []byte {
@@ -205,26 +210,26 @@ func valueAppender(arr arrow.Array) (appender, error) {
 			return binary.BigEndian.AppendUint64(append(dst, tagValue+byte(v>>63)), v^signBit)
 		}, nil
 	case *array.Float32:
-		return floats(a.Values()), nil
+		return floats(a.Values(), enc.signedZero), nil
 	case *array.Float64:
-		return floats(a.Values()), nil
+		return floats(a.Values(), enc.signedZero), nil
 	case *array.Decimal128:
 		return func(dst []byte, row int) []byte {
 			v := a.Value(row)
 			return binary.BigEndian.AppendUint64(appendWord(dst, uint64(v.HighBits())^signBit), v.LowBits())
 		}, nil
 	case *array.Dictionary:
-		value, err := nullable(a.Dictionary())
+		value, err := enc.nullable(a.Dictionary())
 		return func(dst []byte, row int) []byte { return value(dst, a.GetValueIndex(row)) }, err
 	case *array.Struct:
 		fields := make([]arrow.Array, a.NumField())
 		for i := range fields {
 			fields[i] = a.Field(i)
 		}
-		e, err := New(fields...)
+		e, err := enc.of(fields)
 		return func(dst []byte, row int) []byte { return e.Append(append(dst, tagValue), row) }, err
 	case array.ListLike:
-		return lists(a)
+		return enc.lists(a)
 	}
 	if value := batch.BytesOf(arr); value != nil {
 		return func(dst []byte, row int) []byte { return appendBytes(dst, value(row)) }, nil
@@ -240,12 +245,12 @@ func integers[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32](v
 	return func(dst []byte, row int) []byte { return appendWord(dst, uint64(int64(values[row]))^signBit) }
 }
 
-func floats[T float32 | float64](values []T) appender {
+func floats[T float32 | float64](values []T, signedZero bool) appender {
 	return func(dst []byte, row int) []byte {
 		switch v := float64(values[row]); {
 		case math.IsNaN(v):
 			return appendWord(dst, math.MaxUint64)
-		case v < 0:
+		case v < 0, signedZero && math.Signbit(v):
 			return appendWord(dst, ^math.Float64bits(v))
 		default:
 			return appendWord(dst, math.Float64bits(v)|signBit)
@@ -266,8 +271,8 @@ func appendBytes(dst, v []byte) []byte {
 	}
 }
 
-func lists(arr array.ListLike) (appender, error) {
-	element, err := nullable(arr.ListValues())
+func (enc encoding) lists(arr array.ListLike) (appender, error) {
+	element, err := enc.nullable(arr.ListValues())
 	unordered := arr.DataType().ID() == arrow.MAP
 	return func(dst []byte, row int) []byte {
 		start, end := arr.ValueOffsets(row)

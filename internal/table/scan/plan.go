@@ -77,22 +77,27 @@ func (v *View) list(ctx context.Context) (*Listing, error) {
 		if err != nil {
 			return nil, err
 		}
-		isLive := func(e iceberg.ManifestEntry) bool { return e.Status() != iceberg.EntryStatusDELETED }
-		files, err := v.collect(ctx, manifests, isLive)
-		if err != nil {
-			return nil, err
-		}
-		l := &Listing{}
-		for _, f := range files {
-			if f.ContentType() == iceberg.EntryContentData {
-				l.Data = append(l.Data, f)
-			} else {
-				l.Deletes = append(l.Deletes, f)
-			}
-		}
-		l.attachDeletes()
-		return l, nil
+		return v.ListIn(ctx, manifests)
 	})
+}
+
+// ListIn returns the live files of some manifests, which may be another snapshot's.
+func (v *View) ListIn(ctx context.Context, manifests []iceberg.ManifestFile) (*Listing, error) {
+	isLive := func(e iceberg.ManifestEntry) bool { return e.Status() != iceberg.EntryStatusDELETED }
+	files, err := v.collect(ctx, manifests, isLive)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listing{}
+	for _, f := range files {
+		if f.ContentType() == iceberg.EntryContentData {
+			l.Data = append(l.Data, f)
+		} else {
+			l.Deletes = append(l.Deletes, f)
+		}
+	}
+	l.attachDeletes()
+	return l, nil
 }
 
 // Plan returns the data files that may hold a row which matches where.
