@@ -39,7 +39,7 @@ func KeysOf[K any](keys []K) Filter {
 }
 
 // Range selects rows with from <= column < to. A nil end is open. It never
-// selects NULL.
+// selects NULL, and NaN lies neither below nor above a number.
 func Range(column string, from, to any) Filter { return Filter(filter.Range(column, from, to)) }
 
 // And selects the rows that all of filters select.

@@ -248,6 +248,22 @@ func TestReplaceKeepsBystandersAndDeletes(t *testing.T) {
 	}
 }
 
+func TestRangeWithOneEndLeavesNaN(t *testing.T) {
+	type reading struct {
+		Level float64 `arrow:"level"`
+	}
+	for _, by := range [][]string{nil, {"level"}} {
+		ctx, cfg := medalliontest.Context(t), lake.TableConfig{PartitionBy: by}
+		table := medalliontest.Table(t, medalliontest.Lake(t), "a.b", cfg, reading{1}, reading{math.NaN()}, reading{9})
+		for _, where := range []lake.Filter{lake.Range("level", nil, 5), lake.Range("level", 5, nil)} {
+			result, err := lake.ReplaceStructs(ctx, table, where, []reading{})
+			require.NoError(t, err)
+			assert.EqualValues(t, 1, result.Deleted)
+		}
+		medalliontest.AssertTable(t, table, reading{math.NaN()})
+	}
+}
+
 func TestWriteThatChangesNothingMakesNoSnapshot(t *testing.T) {
 	ctx := medalliontest.Context(t)
 	table := medalliontest.Table(t, medalliontest.Lake(t), "a.b", lake.TableConfig{}, in(1, "a"), in(3, "c"))

@@ -226,6 +226,8 @@ func (b *Bound) matches(v iceberg.Literal) bool {
 	case b.Op == OpIn:
 		_, found := slices.BinarySearchFunc(b.Values, v, literal.Compare)
 		return found
+	case b.From == nil && b.To != nil && literal.IsNaN(v): // It sorts first, but is less than nothing.
+		return false
 	}
 	return !b.below(v) && !b.above(v)
 }

@@ -286,6 +286,17 @@ func Compare(a, b iceberg.Literal) int {
 	return bytes.Compare(Bytes(a), Bytes(b))
 }
 
+// IsNaN reports whether lit is a float that is not a number.
+func IsNaN(lit iceberg.Literal) bool {
+	switch v := lit.(type) {
+	case iceberg.Float32Literal:
+		return math.IsNaN(float64(v))
+	case iceberg.Float64Literal:
+		return math.IsNaN(float64(v))
+	}
+	return false
+}
+
 func compareAs[T cmp.Ordered](a T, b iceberg.Literal) int { return cmp.Compare(a, b.(T)) }
 
 // Bytes returns Iceberg's binary form of a literal that is not NULL.
