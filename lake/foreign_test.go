@@ -153,6 +153,31 @@ func TestUnknownFieldsAreNotStored(t *testing.T) {
 	}
 }
 
+func TestUnknownThatParquetCannotLeaveOutIsRefusedUntilItHasAType(t *testing.T) {
+	for field, c := range map[string]struct {
+		of  func(arrow.DataType) arrow.DataType
+		row string
+	}{
+		"c.element": {func(dt arrow.DataType) arrow.DataType { return arrow.ListOf(dt) }, `[null, 1]`},
+		"c.value": {
+			func(dt arrow.DataType) arrow.DataType { return arrow.MapOf(arrow.BinaryTypes.String, dt) },
+			`[{"key": "a", "value": 1}]`,
+		},
+		"c.u": {func(dt arrow.DataType) arrow.DataType { return arrow.StructOf(optional("u", dt)) }, `{"u": 1}`},
+	} {
+		ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+		table, err := l.EnsureTable(ctx, "a.b", withID(optional("c", c.of(arrow.Null))), format3)
+		require.NoError(t, err)
+		require.ErrorContains(t, appendKey(t, table, 1), `"`+field+`" has the type unknown`)
+		assert.Empty(t, filesIn(t, localDir(t, l), ".parquet"))
+
+		row := `{"id": 1, "c": ` + c.row + `}`
+		_, err = merge.Rows(ctx, table, jsonRows(t, withID(optional("c", c.of(arrow.PrimitiveTypes.Int32))), row), evolving)
+		require.NoError(t, err)
+		assertRow(t, table, 1, row)
+	}
+}
+
 // migrate adds a file without field ids, as another engine does.
 func migrate(t *testing.T, table *lake.Table, schema *arrow.Schema, row string) {
 	t.Helper()

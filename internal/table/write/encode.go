@@ -58,6 +58,9 @@ type format struct {
 }
 
 func newFormat(meta table.Metadata, schema *iceberg.Schema) (*format, error) {
+	if err := checkUnknown("", schema.Fields(), true); err != nil {
+		return nil, err
+	}
 	props := meta.Properties()
 	name := props.Get(table.ParquetCompressionKey, "zstd")
 	codec, ok := codecs[strings.ToLower(name)]

@@ -1,26 +1,42 @@
 package write
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/fields"
 )
 
-// Fields of Iceberg's type unknown, which is Arrow's null, are not stored. Parquet
-// cannot tell how many elements a list has, or that a struct is there, without a column
-// below it. So one that would leave none stays, as a column of Parquet's null type.
+// Fields of Iceberg's type unknown, which is Arrow's null, are not stored.
 
 func isUnknown(f arrow.Field) bool { return f.Type.ID() == arrow.NULL }
+
+// checkUnknown refuses a row, struct, list or map that would have nothing stored in it.
+// Parquet cannot tell how many elements a list has, or that a struct is there, without
+// a column below it, and Java cannot read a file that has a column for such a field.
+func checkUnknown(prefix string, within []iceberg.NestedField, isStruct bool) error {
+	isKnown := func(f iceberg.NestedField) bool { return !f.Type.Equals(iceberg.UnknownType{}) }
+	mayBeLeftOut := isStruct && slices.ContainsFunc(within, isKnown)
+	for _, f := range within {
+		if !isKnown(f) && !mayBeLeftOut {
+			return fmt.Errorf("field %q has the type unknown, which Parquet cannot store as a list's element, "+
+				"a map's value or all that a struct has; give it a type, as a merge with EvolveSchema does", prefix+f.Name)
+		}
+		_, nestedStruct := f.Type.(*iceberg.StructType)
+		if err := checkUnknown(prefix+f.Name+".", fields.Within(f.Type), nestedStruct); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // storedFields returns the fields of a struct or a table that go into its files.
 func storedFields(all []arrow.Field) []arrow.Field {
 	known := slices.DeleteFunc(slices.Clone(all), isUnknown)
-	if len(known) == 0 {
-		return all
-	}
 	for i := range known {
 		known[i] = storedField(known[i])
 	}
