@@ -1,7 +1,7 @@
 // Package structs converts between Go structs and Arrow record batches.
 //
 // It reads the same `arrow:"name,option"` tags as arrow-go's arreflect, which
-// cannot stand in for it: in v18.8 that turns a time.Time field into an empty
+// cannot stand in for it: in v18.9 that turns a time.Time field into an empty
 // struct, refuses named types, and reads NULL or a missing column as zero.
 package structs
 

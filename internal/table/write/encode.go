@@ -107,9 +107,6 @@ func newFormat(meta table.Metadata, schema *iceberg.Schema) (*format, error) {
 		at := withIDs.FieldIndices(field.Name)[0]
 		f.stored[at] = field
 		f.leaves[at] = append(f.leaves[at], leaf)
-		if column := f.footer.Schema.Column(leaf); column.PhysicalType() == parquet.Types.ByteArray {
-			f.props = append(f.props, parquet.WithStatsFor(column.Path(), false)) // See byteStatistics.
-		}
 	}
 	return f, nil
 }
@@ -179,9 +176,7 @@ func (f *format) encode(columns [][]arrow.Array) (*group, error) {
 			continue
 		}
 		meta := footer.RowGroups[0].Columns[g.chunks[f.leaves[i][0]].column].MetaData
-		if isBytes(f.stored[i].Type) {
-			meta.Statistics = byteStatistics(pieces).ToThrift()
-		} else if slices.ContainsFunc(pieces, hasNaN) && meta.Statistics != nil {
+		if slices.ContainsFunc(pieces, hasNaN) && meta.Statistics != nil {
 			meta.Statistics = new(metadata.EncodedStatistics).SetNullCount(meta.Statistics.GetNullCount()).ToThrift()
 		}
 	}
