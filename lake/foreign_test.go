@@ -117,10 +117,6 @@ func TestNestedFieldTakesItsDefaults(t *testing.T) {
 	assertRow(t, table, 1, `{"id": 1, "path": [{"x": 1, "on": "2001-01-01"}, null]}`)
 	assertRow(t, table, 2, `{"id": 2, "path": [null, {"x": 2, "on": "2002-02-02"}]}`)
 
-	otherengine.Edit(t, table, func(m object) {
-		point := nth(nth(m, "schemas", 0), "fields", 1)["type"].(object)["element"].(object)
-		nth(point, "fields", 1)["required"] = false
-	})
 	third := jsonRows(t, schema, `{"id": 3, "path": [{"x": 3}]}`)
 	_, err = merge.Rows(ctx, table, third, merge.Config{Key: []string{"id"}})
 	require.NoError(t, err)

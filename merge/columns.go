@@ -30,6 +30,10 @@ type columns struct {
 	loose *arrow.Schema // the same with every column optional
 	given *arrow.Schema // the source's own columns, in the table's types
 
+	// accepted is loose, and acceptedGiven is given, with the fields that have a write
+	// default optional at any depth.
+	accepted, acceptedGiven *arrow.Schema
+
 	key, version []int
 	provided     []int // the columns that the source has
 	values       []int // those that an update sets, apart from key and version
@@ -106,17 +110,25 @@ func checkNamed(cfg *Config, table *iceberg.Schema, source *arrow.Schema) error 
 	return nil
 }
 
+func allOptional(schema *arrow.Schema) *arrow.Schema {
+	fields := schema.Fields()
+	for i := range fields {
+		fields[i].Nullable = true
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
 // bindTable gives each column of the table its role.
 func (c *columns) bindTable(cfg *Config, source *arrow.Schema) (err error) {
 	if c.table, err = scan.ArrowSchema(c.schema); err != nil {
 		return err
 	}
-	loose := c.table.Fields()
-	for i := range loose {
-		loose[i].Nullable = true
+	accepted, err := write.Accepted(c.schema)
+	if err != nil {
+		return err
 	}
-	c.loose = arrow.NewSchema(loose, nil)
-	if err := batch.CheckSchema(source, c.loose); errors.Is(err, batch.ErrUnknownColumn) {
+	c.loose, c.accepted = allOptional(c.table), allOptional(accepted)
+	if err := batch.CheckSchema(source, c.accepted); errors.Is(err, batch.ErrUnknownColumn) {
 		return fmt.Errorf("%w; drop it, or let the schema evolve", err)
 	} else if err != nil {
 		return err
@@ -229,7 +241,8 @@ func (c *columns) bindHistory(h History, source *arrow.Schema) error {
 // told among them.
 func (c *columns) bindSource(cfg *Config, source *arrow.Schema) error {
 	given := batch.Pick(c.loose.Fields(), c.provided)
-	c.given = arrow.NewSchema(given, nil)
+	accepted := batch.Pick(c.accepted.Fields(), c.provided)
+	c.given, c.acceptedGiven = arrow.NewSchema(given, nil), arrow.NewSchema(accepted, nil)
 	name := cfg.Deletes.Column
 	if name == "" {
 		return nil
@@ -250,6 +263,7 @@ func (c *columns) bindSource(cfg *Config, source *arrow.Schema) error {
 			return err
 		}
 		c.given = arrow.NewSchema(append(given, marker.Field(0)), nil)
+		c.acceptedGiven = arrow.NewSchema(append(accepted, marker.Field(0)), nil)
 	}
 	value := cfg.Deletes.Value
 	if value == nil {

@@ -77,7 +77,7 @@ func (a *attempt) validRows(ctx context.Context, rows array.RecordReader) batch.
 // may be all deletes can have fewer.
 func (a *attempt) checkColumns(got, announced *arrow.Schema) error {
 	if got.NumFields() == announced.NumFields() || got.HasField(a.cfg.Deletes.Column) {
-		return batch.CheckSchema(got, a.given)
+		return batch.CheckSchema(got, a.acceptedGiven)
 	}
 	const message = "a batch has the columns %q, and the source began with %q"
 	err := fmt.Errorf(message, batch.FieldNames(got), batch.FieldNames(announced))

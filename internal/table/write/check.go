@@ -16,12 +16,18 @@ import (
 
 // CheckSchema reports whether [Conform] accepts rows of a schema.
 func CheckSchema(rows *arrow.Schema, schema *iceberg.Schema) error {
-	mayBeAbsent := func(f *iceberg.NestedField) { f.Required = f.Required && !hasWriteDefault(*f) }
-	as, err := scan.ArrowSchema(fields.Edit(schema, mayBeAbsent))
+	as, err := Accepted(schema)
 	if err != nil {
 		return err
 	}
 	return batch.CheckSchema(rows, as)
+}
+
+// Accepted returns the schema to which a write holds its rows. They may lack a
+// required field that has a write default.
+func Accepted(schema *iceberg.Schema) (*arrow.Schema, error) {
+	mayBeAbsent := func(f *iceberg.NestedField) { f.Required = f.Required && !hasWriteDefault(*f) }
+	return scan.ArrowSchema(fields.Edit(schema, mayBeAbsent))
 }
 
 // Conform returns rec with the columns of a table, whose schema is given in
