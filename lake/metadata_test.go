@@ -235,6 +235,20 @@ func TestRESTServerIsSentDefaultsThatJavaTakes(t *testing.T) {
 	assert.Equal(t, json.Number("1152921504606846979"), nth(schema, "fields", 2)["initial-default"])
 }
 
+func TestRESTServerIsSentWhatANewSchemaInherits(t *testing.T) {
+	l := medalliontest.Lake(t)
+	local := oneOldRow(t, l, `{"id": 2, "name": "p", "required": false, "novel": 1.50, "type": {"type": "struct",
+		"fields": [{"id": 3, "name": "x", "required": false, "type": "string", "collation": "de"}]}}`)
+	before := nth(otherengine.Metadata(t, local), "schemas", 0)
+	server, table := openREST(t, l, "")
+	_, err := merge.Structs(medalliontest.Context(t), table, []entry{in(2, "north")}, evolving)
+	require.NoError(t, err)
+
+	sent := server.updates[0]["schema"].(object)
+	assert.Equal(t, before["fields"], sent["fields"].([]any)[:2])
+	assert.Greater(t, len(sent["fields"].([]any)), 2)
+}
+
 func TestRESTServerIsSentOneSnapshotToRemoveInEachUpdate(t *testing.T) {
 	l := medalliontest.Lake(t)
 	local := medalliontest.Table[keyOnly](t, l, "a.b", lake.TableConfig{})

@@ -9,17 +9,17 @@ import (
 
 	"github.com/medallion/medallion/internal/table/fields"
 	"github.com/medallion/medallion/internal/table/metafile"
+	"github.com/medallion/medallion/internal/table/scan"
 )
 
 // schemaUpdates returns the updates that make schema the current one.
-func (t *Table) schemaUpdates(meta table.Metadata, schema *iceberg.Schema) ([]table.Update, error) {
-	if !t.writesInProcess() {
-		if err := metafile.CheckDefaults(schema); err != nil {
-			return nil, err
-		}
-		schema = metafile.ForJava(schema)
+func (t *Table) schemaUpdates(head *scan.View, schema *iceberg.Schema) ([]table.Update, error) {
+	add, err := t.addSchema(head, schema)
+	if err != nil {
+		return nil, err
 	}
-	updates := []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1)}
+	updates := []table.Update{add, table.NewSetCurrentSchemaUpdate(-1)}
+	meta := head.Meta
 
 	var mapping []any
 	_ = json.Unmarshal([]byte(meta.Properties()[table.DefaultNameMappingKey]), &mapping) // Java leaves a bad one too.
@@ -29,6 +29,37 @@ func (t *Table) schemaUpdates(meta table.Metadata, schema *iceberg.Schema) ([]ta
 	extended, err := json.Marshal(extendMapping(mapping, schema.Fields(), meta.LastColumnID()))
 	set := table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(extended)})
 	return append(updates, set), err
+}
+
+func (t *Table) addSchema(head *scan.View, schema *iceberg.Schema) (table.Update, error) {
+	if t.writesInProcess() {
+		return table.NewAddSchemaUpdate(schema), nil
+	}
+	if err := metafile.CheckDefaults(schema); err != nil {
+		return nil, err
+	}
+	schema = metafile.ForJava(schema)
+	whole, err := metafile.NextSchema(head.FS, head.Location, head.Meta, schema)
+	return wholeSchema{Update: table.NewAddSchemaUpdate(schema), schema: whole}, err
+}
+
+// A wholeSchema sends a server a new schema with what iceberg-go does not know of it.
+type wholeSchema struct {
+	table.Update
+	schema json.RawMessage
+}
+
+func (u wholeSchema) MarshalJSON() ([]byte, error) {
+	plain, err := json.Marshal(u.Update)
+	if err != nil {
+		return nil, err
+	}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(plain, &members); err != nil {
+		return nil, err
+	}
+	members["schema"] = u.schema
+	return json.Marshal(members)
 }
 
 // extendMapping adds the fields with ids above lastID to one level of a name mapping,

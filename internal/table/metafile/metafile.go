@@ -11,11 +11,14 @@ package metafile
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"sync"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -42,8 +45,8 @@ func New(meta table.Metadata) (*File, error) {
 }
 
 // Load reads and parses a file.
-func Load(fs *store.FS, location string) (*File, error) {
-	contents, err := read(fs, location)
+func Load(files *store.FS, location string) (*File, error) {
+	contents, err := read(files, location)
 	if err != nil {
 		return nil, err
 	}
@@ -70,9 +73,37 @@ func (f *File) Next(meta table.Metadata) (*File, error) {
 	return &File{Meta: meta, JSON: contents, seen: func() ([]byte, error) { return next, nil }}, nil
 }
 
+// NextSchema returns the JSON of a schema that was made from the current one of meta,
+// with the members of that one which iceberg-go drops. They are in the file at
+// location, if the catalog keeps one.
+func NextSchema(files *store.FS, location string, meta table.Metadata, schema *iceberg.Schema) ([]byte, error) {
+	next, err := json.Marshal(schema)
+	if err != nil || location == "" {
+		return next, err
+	}
+	contents, err := read(files, location)
+	if errors.Is(err, fs.ErrNotExist) {
+		return next, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the schema, to keep all of it: %w", err)
+	}
+	current := Plain(meta).CurrentSchema()
+	seen, err := json.Marshal(current)
+	if err != nil {
+		return nil, err
+	}
+	m := merger{schemaID: current.ID}
+	stored := elements(members(contents)["schemas"])
+	at := m.forerunner("schemas", stored, next)
+	if at < 0 {
+		return next, nil
+	}
+	return m.value("", stored[at], seen, next), nil
+}
+
 // read returns a file's JSON. As in iceberg-go, its name tells its compression.
-func read(fs *store.FS, location string) ([]byte, error) {
-	contents, err := fs.ReadFile(location)
+func read(files *store.FS, location string) ([]byte, error) {
+	contents, err := files.ReadFile(location)
 	if err != nil {
 		return nil, err
 	}
