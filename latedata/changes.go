@@ -50,9 +50,12 @@ func (o *observer) observe(ctx context.Context, l *ledger, source *scan.View) (o
 	}
 	o.contents, o.earlier = map[string][]partition.Value{}, o.contents
 
-	snapshots := since(source, l.Snapshot)
-	past, err := o.readHistory(ctx, l, source, snapshots)
+	snapshots, err := since(ctx, source, l.Snapshot, l.Sequence)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // Expiry may be under way.
+		return seen, err
+	}
+	past, err := o.readHistory(ctx, l, source, snapshots)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return seen, err
 	}
 	current, err := o.fingerprints(ctx, l, source)
@@ -100,16 +103,20 @@ func withSequence(source *scan.View, sequence int64, otherwise *table.Snapshot) 
 
 // since returns the snapshots after the one with id, oldest first, or none if
 // some have expired or that one is no ancestor of the head.
-func since(source *scan.View, id int64) []*table.Snapshot {
-	var snapshots []*table.Snapshot
-	for s := range source.Ancestors() {
-		snapshots = append(snapshots, s)
-		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == id {
-			slices.Reverse(snapshots)
-			return snapshots
-		}
+func since(ctx context.Context, source *scan.View, id, sequence int64) ([]*table.Snapshot, error) {
+	history := slices.Collect(source.Ancestors())
+	slices.Reverse(history)
+	if at := slices.IndexFunc(history, func(s *table.Snapshot) bool { return s.SnapshotID == id }); at >= 0 {
+		return history[at+1:], nil
 	}
-	return nil
+	if len(history) == 0 || id == 0 {
+		return nil, nil
+	}
+	follows, err := source.IsChild(ctx, history[0], id, sequence)
+	if !follows {
+		return nil, err
+	}
+	return history, nil
 }
 
 // A history is what some snapshots did to each partition, by key. The zero value

@@ -18,6 +18,7 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/checkpoint"
+	"github.com/medallion/medallion/internal/testing/otherengine"
 	"github.com/medallion/medallion/internal/testing/proptest"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/latedata"
@@ -342,4 +343,14 @@ func TestGoldFollowsAnyHistoryOfTheSource(t *testing.T) {
 			s.goldIsRight()
 		}
 	})
+}
+
+func TestCompactionIsExcusedAfterPyIcebergExpiresWhatWasProcessed(t *testing.T) {
+	t.Parallel()
+	s := twoFilesADay(t)
+	processed := len(s.snapshots(s.silver))
+	s.add(saleOn(3, 5, 100))
+	require.Positive(t, s.compact())
+	otherengine.ExpireAsPyIceberg(t, s.silver, processed)
+	s.recomputes(3)
 }
