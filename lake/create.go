@@ -18,6 +18,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/table/commit"
+	"github.com/medallion/medallion/internal/table/manifest"
 	"github.com/medallion/medallion/internal/table/partition"
 	"github.com/medallion/medallion/internal/table/write"
 )
@@ -133,9 +134,8 @@ func parseSpec(schema *iceberg.Schema, terms []string) (iceberg.PartitionSpec, e
 	if err != nil {
 		return spec, fmt.Errorf("PartitionBy: %w", err)
 	}
-	if _, err := iceberg.NewManifestWriter(2, io.Discard, spec, schema, 0); err != nil {
-		const problem = "iceberg-go cannot store these together, as with decimals of two sizes; bucket one of them"
-		return spec, fmt.Errorf("PartitionBy %q: %s: %w", terms, problem, err)
+	if _, err := manifest.NewWriter(io.Discard, 2, spec, schema, 0); err != nil {
+		return spec, fmt.Errorf("PartitionBy %q: %w", terms, err)
 	}
 	return spec, nil
 }

@@ -166,7 +166,7 @@ func TestBadTableIsRefusedByName(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	_, err := lake.EnsureTableOf[everything](ctx, l, "a.b", lake.TableConfig{PartitionBy: []string{"Price", "Big"}})
-	require.ErrorContains(t, err, "decimals of two sizes")
+	require.ErrorContains(t, err, "two decimals")
 	_, err = lake.EnsureTableOf[entry](ctx, l, "orders", lake.TableConfig{})
 	require.ErrorContains(t, err, "namespace.table")
 	_, err = lake.EnsureTableOf[struct{ C chan int }](ctx, l, "a.b", lake.TableConfig{})

@@ -364,7 +364,7 @@ func TestMergeAgreesWithAMap(t *testing.T) {
 		defer func() { require.NoError(t, l.Close()) }()
 		s := drawScenario(t)
 		table, err := l.EnsureTable(ctx, "a.b", s.schema(len(s.domains)), s.table)
-		if err != nil && strings.Contains(err.Error(), "decimals of two sizes") {
+		if err != nil && strings.Contains(err.Error(), "two decimals") {
 			t.Skip(err)
 		}
 		require.NoError(t, err)

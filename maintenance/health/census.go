@@ -140,11 +140,12 @@ func (c *census) read(m iceberg.ManifestFile) error {
 	}
 
 	// A delete file's column bounds may be all that tells which data file it names.
-	for e, err := range m.Entries(c.view.FS.IO, true) {
-		var part partition.Value
-		if err == nil {
-			part, err = spec.OfFile(e.DataFile())
-		}
+	entries, err := manifest.Live(c.view.FS, m)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		part, err := spec.OfFile(e.DataFile())
 		if err != nil {
 			return fmt.Errorf("manifest %s: %w", m.FilePath(), err)
 		}

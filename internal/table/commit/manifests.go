@@ -14,8 +14,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/medallion/medallion/internal/rows/parallel"
+	"github.com/medallion/medallion/internal/table/manifest"
 	"github.com/medallion/medallion/internal/table/metafile"
-	"github.com/medallion/medallion/internal/table/partition"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/store"
 )
@@ -275,7 +275,7 @@ func (m *manifests) writeOne(k kind, entries []entry) (iceberg.ManifestFile, err
 	schema := metafile.ForJava(m.head.SpecSchema(*spec, m.schema))
 	var buf bytes.Buffer
 	content := iceberg.WithManifestWriterContent(k.content)
-	w, err := iceberg.NewManifestWriter(m.head.Meta.Version(), &buf, partition.ForManifest(*spec), schema, m.id, content)
+	w, err := manifest.NewWriter(&buf, m.head.Meta.Version(), *spec, schema, m.id, content)
 	if err != nil {
 		return nil, err
 	}
@@ -303,11 +303,11 @@ func (m *manifests) writeOne(k kind, entries []entry) (iceberg.ManifestFile, err
 		contents = scan.WithNotes(contents, notes)
 	}
 	location := store.MetadataLocation(m.head.Meta, uuid.NewString()+"-m0.avro")
-	manifest, err := w.ToManifestFile(location, int64(len(contents)))
+	written, err := w.ToManifestFile(location, int64(len(contents)))
 	if err != nil {
 		return nil, err
 	}
-	return withEmptyBounds(manifest), m.fs.WriteFile(location, contents)
+	return withEmptyBounds(written), m.fs.WriteFile(location, contents)
 }
 
 // withEmptyBounds mends the bound of a partition value that is the empty string.

@@ -1,6 +1,7 @@
 // Package manifest streams the few fields of manifest entries that it takes to
 // count files or to tell which exist. It keeps nothing, and spares the maps
-// that iceberg-go's reader builds for every entry.
+// that iceberg-go's reader builds for every entry. It also stands between
+// iceberg-go's reader and writer and the ways in which Java departs from Avro.
 package manifest
 
 import (
@@ -50,7 +51,7 @@ type stored struct {
 // Each visits the live entries of a manifest in order. spec is the manifest's own,
 // or nil if partitions are of no interest.
 func Each(files *store.FS, m iceberg.ManifestFile, spec *partition.Spec, visit func(Entry)) error {
-	contents, err := files.ReadFile(m.FilePath())
+	contents, err := Load(files, m.FilePath())
 	if err == nil {
 		err = decode(contents, m, spec, visit)
 	}
@@ -58,6 +59,18 @@ func Each(files *store.FS, m iceberg.ManifestFile, spec *partition.Spec, visit f
 		return fmt.Errorf("manifest %s: %w", m.FilePath(), err)
 	}
 	return nil
+}
+
+// Live returns the live entries of a manifest with all their fields.
+func Live(files *store.FS, m iceberg.ManifestFile) (entries []iceberg.ManifestEntry, err error) {
+	contents, err := Load(files, m.FilePath())
+	if err == nil {
+		entries, err = iceberg.ReadManifest(m, bytes.NewReader(contents), true)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("manifest %s: %w", m.FilePath(), err)
+	}
+	return entries, nil
 }
 
 func decode(contents []byte, m iceberg.ManifestFile, spec *partition.Spec, visit func(Entry)) error {

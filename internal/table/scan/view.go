@@ -21,6 +21,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/medallion/medallion/internal/table/manifest"
 	"github.com/medallion/medallion/internal/table/partition"
 	"github.com/medallion/medallion/internal/table/store"
 )
@@ -197,7 +198,7 @@ func (v *View) readManifest(ctx context.Context, m iceberg.ManifestFile) (stored
 		return storedManifest{}, err
 	}
 	return v.entries.get(m.FilePath(), func() (stored storedManifest, err error) {
-		contents, err := v.FS.ReadFile(m.FilePath())
+		contents, err := manifest.Load(v.FS, m.FilePath())
 		if err != nil {
 			return stored, err
 		}
