@@ -142,7 +142,7 @@ func (s tableStorage) deliver(ctx context.Context, p parcel) error {
 	}
 	return s.wrap(s.table.Transact(ctx, func(tx *commit.Tx) error {
 		u := &upsert{view: tx.View}
-		extended := withAddedColumns(tx.View)
+		extended := tx.View.WithText(addedColumns...)
 		if extended != nil {
 			u.view = tx.View.At(tx.View.Snapshot, extended)
 		}

@@ -9,10 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/structs"
-	"github.com/medallion/medallion/internal/table/scan"
 )
 
 // A tableRow is an entry in a table. Beside the columns of a [Letter] it has three of
@@ -89,20 +87,4 @@ func fromJSON(text *string, into any) error {
 		return nil
 	}
 	return json.Unmarshal([]byte(*text), into)
-}
-
-// withAddedColumns returns the table's schema with the sink's own columns, or nil if it
-// has them.
-func withAddedColumns(view *scan.View) *iceberg.Schema {
-	fields, lastID := view.Schema.Fields(), view.Meta.LastColumnID()
-	for _, name := range addedColumns {
-		if _, has := view.Schema.FindFieldByName(name); !has {
-			lastID++
-			fields = append(fields, iceberg.NestedField{ID: lastID, Name: name, Type: iceberg.PrimitiveTypes.String})
-		}
-	}
-	if len(fields) == view.Schema.NumFields() {
-		return nil
-	}
-	return view.NextSchema(fields)
 }

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,6 +13,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
+	"github.com/medallion/medallion/internal/table/replace"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/write"
 )
@@ -37,7 +37,7 @@ func (t *Table) Replace(ctx context.Context, where Filter, rows array.RecordRead
 				return nil, err
 			}
 			defer rec.Release()
-			if err := within(scope, rec); err != nil {
+			if err := replace.Within(scope, rec); err != nil {
 				return nil, err
 			}
 			return batch.Retained(rec), nil
@@ -84,19 +84,6 @@ func (t *Table) ReplacePartitions(ctx context.Context, rows array.RecordReader) 
 		scope, err := filter.Or(partitions...).Bind(view.Schema)
 		return files, scope, err
 	})
-}
-
-func within(scope *filter.Bound, rec arrow.RecordBatch) error {
-	selected, err := scope.Rows(rec)
-	if err != nil {
-		return err
-	}
-	for row := range int(rec.NumRows()) {
-		if !selected(row) {
-			return fmt.Errorf("a new row lies outside the filter on %q, so a second run would double it", scope.Columns())
-		}
-	}
-	return nil
 }
 
 // A replacer writes rows to new files, and returns the scope of the rows that

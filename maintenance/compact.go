@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion"
-	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/rowsort"
@@ -194,7 +192,7 @@ func (p *plan) rewrite(ctx context.Context, files []*scan.File) ([]iceberg.DataF
 	}
 	if p.cfg.Sort {
 		sorter := rowsort.Sorter{Schema: view.Schema, Order: view.Meta.SortOrder(), RunBytes: sortRunBytes}
-		rows, runs = sorted(ctx, sorter, rows), runs.Shuffled()
+		rows, runs = sorter.Sorted(ctx, rows), runs.Shuffled()
 	}
 	opts := write.Options{Lineage: true, TargetFileSize: p.rule.TargetBytes, SortOrderID: p.sortOrderID}
 	w, err := write.New(ctx, view, opts)
@@ -213,19 +211,4 @@ func (p *plan) rewrite(ctx context.Context, files []*scan.File) ([]iceberg.DataF
 		return nil, fmt.Errorf("the old files hold %d live rows, but the new ones %d", runs.Rows(), got)
 	}
 	return written, nil
-}
-
-func sorted(ctx context.Context, sorter rowsort.Sorter, rows batch.Seq) batch.Seq {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		stopped := errors.New("the consumer stopped")
-		err := sorter.Sort(ctx, rows, func(rec arrow.RecordBatch) error {
-			if !yield(rec, nil) {
-				return stopped
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, stopped) {
-			yield(nil, err)
-		}
-	}
 }

@@ -45,7 +45,7 @@ func (a *attempt) changedFiles(ctx context.Context) ([]change, error) {
 			c.gone.Add(e.pos)
 		}
 		changes = append(changes, c)
-		if a.mode == CopyOnWrite {
+		if !a.mergeOnRead {
 			a.result.RowsCopied += c.survivors()
 		}
 	}
@@ -60,7 +60,7 @@ func (a *attempt) apply(
 	var edits int64
 	for _, c := range changes {
 		edits += int64(len(c.edits))
-		if a.mode == CopyOnWrite || c.survivors() == 0 {
+		if !a.mergeOnRead || c.survivors() == 0 {
 			removed = append(removed, c.File)
 		} else {
 			deletions = append(deletions, write.Deletion{File: c.File, Positions: c.gone})
@@ -186,7 +186,7 @@ func (a *attempt) writeChanges(ctx context.Context, w *write.Writer, changes []c
 			defer edited.Release()
 			defer a.advance(edited.NumRows())
 		}
-		if a.mode == CopyOnWrite && c.survivors() > 0 {
+		if !a.mergeOnRead && c.survivors() > 0 {
 			defer a.advance(c.survivors())
 			return a.rewrite(ctx, w, c, edited)
 		}

@@ -17,14 +17,11 @@ import (
 	"github.com/medallion/medallion/internal/table/write"
 )
 
-const modeProperty = "write.merge.mode"
-
 // columns is a [Config] resolved against a table and a source. Every int in it is
 // the position of a top-level column of the table.
 type columns struct {
 	schema  *iceberg.Schema
 	evolved bool
-	mode    Mode
 
 	table *arrow.Schema // schema in Arrow's terms
 	loose *arrow.Schema // the same with every column optional
@@ -45,6 +42,8 @@ type columns struct {
 
 	validTo, current int // -1 if unused
 
+	mergeOnRead bool
+
 	// byValues is whether rows are told apart by their values.
 	byValues bool
 
@@ -56,9 +55,9 @@ type columns struct {
 // bind checks the source's columns against the table's.
 func bind(cfg *Config, view *scan.View, source *arrow.Schema) (*columns, error) {
 	c := &columns{schema: view.Schema, validTo: -1, current: -1}
-	c.mode = cmp.Or(cfg.Mode, Mode(view.Meta.Properties()[modeProperty]), CopyOnWrite)
-	if c.mode != CopyOnWrite && c.mode != MergeOnRead {
-		return nil, fmt.Errorf("its property %s is %q; use %q or %q", modeProperty, c.mode, CopyOnWrite, MergeOnRead)
+	var err error
+	if c.mergeOnRead, err = write.MergesOnRead(view.Meta, string(cfg.Mode)); err != nil {
+		return nil, err
 	}
 	c.byValues = len(cfg.Version) == 0 || cfg.ReplaceEqualVersions
 	if err := checkNamed(cfg, view.Schema, source); err != nil {
@@ -70,7 +69,6 @@ func bind(cfg *Config, view *scan.View, source *arrow.Schema) (*columns, error) 
 		isMarker := func(f arrow.Field) bool { return f.Name == cfg.Deletes.Column }
 		stored = arrow.NewSchema(slices.DeleteFunc(source.Fields(), isMarker), nil)
 	}
-	var err error
 	if cfg.EvolveSchema {
 		if c.schema, err = evolve(view, stored); err != nil {
 			return nil, err

@@ -119,6 +119,16 @@ func (c *Config) keepsHistory() bool { return c.History != History{} }
 // keepsDeletes reports whether a delete is stored as a row.
 func (c *Config) keepsDeletes() bool { return c.Deletes.Tombstones || c.keepsHistory() }
 
+func checkStorage(mode Mode, budget int64) error {
+	if mode != "" && mode != CopyOnWrite && mode != MergeOnRead {
+		return fmt.Errorf("Mode is %q; use %q or %q", mode, CopyOnWrite, MergeOnRead)
+	}
+	if budget < 0 {
+		return errors.New("MemoryBudget is negative")
+	}
+	return nil
+}
+
 // validate checks what can be checked without the table.
 func (c *Config) validate() error {
 	if len(c.Key) == 0 {
@@ -130,15 +140,14 @@ func (c *Config) validate() error {
 			return fmt.Errorf("column %q is named twice in Key and Version", name)
 		}
 	}
-	if c.Mode != "" && c.Mode != CopyOnWrite && c.Mode != MergeOnRead {
-		return fmt.Errorf("Mode is %q; use %q or %q", c.Mode, CopyOnWrite, MergeOnRead)
+	if err := checkStorage(c.Mode, c.MemoryBudget); err != nil {
+		return err
 	}
 	versioned, marked := len(c.Version) > 0, c.Deletes.Column != ""
 	for _, rule := range []struct {
 		broken  bool
 		message string
 	}{
-		{c.MemoryBudget < 0, "MemoryBudget is negative"},
 		{c.InsertOnly && (c.UpdateOnly || marked || len(c.Update) > 0 || c.ReplaceEqualVersions),
 			"InsertOnly excludes UpdateOnly, Update, Deletes and ReplaceEqualVersions"},
 		{c.ReplaceEqualVersions && !versioned, "ReplaceEqualVersions needs a Version"},

@@ -182,7 +182,7 @@ func (a *attempt) settle(e entry, rows *hit) {
 		return
 	}
 	a.count(e, &a.result.Updated)
-	if a.mode == MergeOnRead && len(a.untouched) == 0 && a.view.Meta.Version() < 3 { // Nothing of the old row is needed.
+	if a.mergeOnRead && len(a.untouched) == 0 && a.view.Meta.Version() < 3 { // Nothing of the old row is needed.
 		latest.file.remove(latest.pos)
 		a.chosen = append(a.chosen, e.row())
 	} else {

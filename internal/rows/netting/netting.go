@@ -89,15 +89,8 @@ func (b *Balance) Settle(ctx context.Context) (left [2]Left, err error) {
 	for side, rows := range b.rows {
 		left[side].bitmap = make([]byte, bitutil.BytesForBits(rows))
 	}
-	for part, err := range b.notes.Parts(ctx) {
-		if err == nil {
-			err = settle(ctx, part, &left)
-		}
-		if err != nil {
-			return left, err
-		}
-	}
-	return left, nil
+	err = b.notes.Each(ctx, func(part shuffle.Part) error { return settle(ctx, part, &left) })
+	return left, err
 }
 
 func settle(ctx context.Context, part shuffle.Part, left *[2]Left) error {

@@ -13,7 +13,9 @@ func Of(rec arrow.RecordBatch, columns []int) ([]Hash, error) {
 }
 
 // OfRows is [Of] for all columns.
-func OfRows(rec arrow.RecordBatch) ([]Hash, error) { return encoding{}.hashes(rec.Columns(), rec.NumRows()) }
+func OfRows(rec arrow.RecordBatch) ([]Hash, error) {
+	return encoding{}.hashes(rec.Columns(), rec.NumRows())
+}
 
 // OfValues is [OfRows] for rows that are no keys: it tells -0 from 0, as a reader can.
 func OfValues(rec arrow.RecordBatch) ([]Hash, error) {

@@ -167,6 +167,19 @@ func (s *Shuffle) Parts(ctx context.Context) iter.Seq2[Part, error] {
 	return func(yield func(Part, error) bool) { s.parts(ctx, yield) }
 }
 
+// Each calls visit with each of the [Shuffle.Parts], up to the first error.
+func (s *Shuffle) Each(ctx context.Context, visit func(Part) error) error {
+	for part, err := range s.Parts(ctx) {
+		if err == nil {
+			err = visit(part)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // parts reports whether the loop goes on.
 func (s *Shuffle) parts(ctx context.Context, yield func(Part, error) bool) bool {
 	if s.buckets == nil {

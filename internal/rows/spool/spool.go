@@ -101,6 +101,11 @@ func (s *Spool) Take(ctx context.Context, i int) (arrow.RecordBatch, error) {
 	return rec, err
 }
 
+// All streams the batches held.
+func (s *Spool) All(ctx context.Context) batch.Seq {
+	return s.Replay(ctx, func(func(arrow.RecordBatch, error) bool) {})
+}
+
 // Replay streams the batches held, and then those of rest, which it also keeps.
 // It lets a retry see all of a stream that can be read only once. After an error
 // of rest or of keeping it, every replay fails.
@@ -135,7 +140,7 @@ func (s *Spool) Replay(ctx context.Context, rest batch.Seq) batch.Seq {
 // and visited, on another goroutine, it reads the next. After an error of visit,
 // too, every replay fails.
 func (s *Spool) Feed(ctx context.Context, rest batch.Seq, visit func(arrow.RecordBatch) error) error {
-	if err := batch.Each(s.Replay(ctx, func(func(arrow.RecordBatch, error) bool) {}), visit); err != nil {
+	if err := batch.Each(s.All(ctx), visit); err != nil {
 		return err
 	}
 	var behind errgroup.Group

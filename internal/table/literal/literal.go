@@ -332,6 +332,15 @@ func repeat(ctx context.Context, b array.Builder, n int) (arrow.Array, error) {
 	return batch.Gather(ctx, []arrow.Array{one}, make([]batch.Ref, n))
 }
 
+// Append adds a literal of the builder's own type, which may be NULL.
+func Append(b array.Builder, lit iceberg.Literal) {
+	if lit == nil {
+		b.AppendNull()
+		return
+	}
+	appendTo(b, lit)
+}
+
 func appendTo(b array.Builder, lit iceberg.Literal) {
 	if ext, ok := b.(interface{ StorageBuilder() array.Builder }); ok {
 		b = ext.StorageBuilder()

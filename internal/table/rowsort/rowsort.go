@@ -5,6 +5,7 @@ package rowsort
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -73,6 +74,22 @@ func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.Record
 		return err
 	}
 	return merge(ctx, spilled, runs, withoutKeys)
+}
+
+// Sorted is [Sorter.Sort] as a stream.
+func (s Sorter) Sorted(ctx context.Context, rows batch.Seq) batch.Seq {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		stopped := errors.New("the consumer stopped")
+		err := s.Sort(ctx, rows, func(rec arrow.RecordBatch) error {
+			if !yield(rec, nil) {
+				return stopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, stopped) {
+			yield(nil, err)
+		}
+	}
 }
 
 // withKeys returns rec with the rows' sort keys as a last column.

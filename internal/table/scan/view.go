@@ -95,6 +95,22 @@ func (v *View) NextSchema(fields []iceberg.NestedField) *iceberg.Schema {
 	return iceberg.NewSchemaWithIdentifiers(id, v.Schema.IdentifierFieldIDs, fields...)
 }
 
+// WithText returns a schema that follows the view's, with an optional text column for
+// each of the names that it lacks. It returns nil if it has them all.
+func (v *View) WithText(names ...string) *iceberg.Schema {
+	fields, lastID := v.Schema.Fields(), v.Meta.LastColumnID()
+	for _, name := range names {
+		if _, has := v.Schema.FindFieldByName(name); !has {
+			lastID++
+			fields = append(fields, iceberg.NestedField{ID: lastID, Name: name, Type: iceberg.PrimitiveTypes.String})
+		}
+	}
+	if len(fields) == v.Schema.NumFields() {
+		return nil
+	}
+	return v.NextSchema(fields)
+}
+
 // Planned reports whether anyone has learnt which files the table holds, and
 // so may have done work that another commit would outdate.
 func (v *View) Planned() bool { return v.planned.Load() }
