@@ -21,7 +21,7 @@ var patterns = []string{
 // from its own layer and those below. "" is the root package.
 var layers = [][]string{
 	{"examples/...", "cmd/...", "bench/...", "medalliontest", "internal/testing/..."},
-	{"pipeline", "spark"},
+	{"pipeline", "derive", "derive/duckdb", "spark"},
 	patterns,
 	{"lake", "source", "source/kafka"},
 	{"internal/run/..."},

@@ -1,6 +1,9 @@
 package medallion
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stats is what one run of a task did. Each part of the task fills in the
 // fields that concern it.
@@ -35,6 +38,10 @@ type Stats struct {
 
 	// PartitionsRecomputed is the number of source partitions processed again.
 	PartitionsRecomputed int64 `json:"partitions_recomputed"`
+	// KeysRecomputed is the number of a derived table's keys that were worked out again.
+	KeysRecomputed int64 `json:"keys_recomputed,omitempty"`
+	// Rebuilt says why that was all of them, if it was.
+	Rebuilt string `json:"rebuilt,omitempty"`
 	// FilesCompacted is the number of data files that compaction replaced.
 	FilesCompacted int64 `json:"files_compacted"`
 	// SnapshotsExpired is the number of snapshots that expiry removed.
@@ -58,6 +65,8 @@ func (s *Stats) Add(other Stats) {
 	s.Stale += other.Stale
 	s.Deleted += other.Deleted
 	s.PartitionsRecomputed += other.PartitionsRecomputed
+	s.KeysRecomputed += other.KeysRecomputed
+	s.Rebuilt = cmp.Or(s.Rebuilt, other.Rebuilt)
 	s.FilesCompacted += other.FilesCompacted
 	s.SnapshotsExpired += other.SnapshotsExpired
 	for rule, n := range other.Dropped {

@@ -40,6 +40,9 @@ func describe(s medallion.Stats) string {
 			parts = append(parts, fmt.Sprint(what, " ", n))
 		}
 	}
+	if s.Rebuilt != "" {
+		parts = append(parts, "rebuilt ("+s.Rebuilt+")")
+	}
 	add("read", s.Read)
 	add("dead letters", s.DeadLetters)
 	add("duplicates", s.Duplicates)
@@ -55,6 +58,7 @@ func describe(s medallion.Stats) string {
 	add("stale", s.Stale)
 	add("deleted", s.Deleted)
 	add("partitions recomputed", s.PartitionsRecomputed)
+	add("keys recomputed", s.KeysRecomputed)
 	add("files compacted", s.FilesCompacted)
 	add("snapshots expired", s.SnapshotsExpired)
 	if len(parts) == 0 {
