@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/medallion/medallion/internal/rows/arrowipc"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/origin"
 )
@@ -60,17 +61,20 @@ func (e *entry) keepRaw(link origin.Link) {
 	}
 }
 
-// Neither fails with these options.
-var (
-	packer = sync.OnceValue(func() *zstd.Encoder {
-		w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-		return w
-	})
-	unpacker = sync.OnceValue(func() *zstd.Decoder {
-		r, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
-		return r
-	})
-)
+// packWindow is how far back the compression of a trace may refer.
+const packWindow = 8 << 20
+
+var packer = sync.OnceValue(func() *zstd.Encoder {
+	// It does not fail with these options.
+	w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	return w
+})
+
+// unpackers decode as a stream, since DecodeAll allocates whatever size a frame claims.
+var unpackers = sync.Pool{New: func() any {
+	r, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(packWindow))
+	return r
+}}
 
 func pack(rec arrow.RecordBatch) ([]byte, error) {
 	var stream bytes.Buffer
@@ -88,17 +92,20 @@ func unpack(ctx context.Context, packed []byte) (rec arrow.RecordBatch, err erro
 			err = fmt.Errorf("its trace is damaged: %w", err)
 		}
 	}()
-	stream, err := unpacker().DecodeAll(packed, nil)
+	unpacker := unpackers.Get().(*zstd.Decoder)
+	defer unpackers.Put(unpacker)
+	if err := unpacker.Reset(bytes.NewReader(packed)); err != nil {
+		return nil, err
+	}
+	stream, err := io.ReadAll(unpacker)
 	if err != nil {
 		return nil, err
 	}
-	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithAllocator(batch.Allocator(ctx)))
-	if err != nil {
-		return nil, err
+	for rec, err := range arrowipc.Read(ctx, stream) {
+		if err != nil {
+			return nil, err
+		}
+		return batch.Retained(rec), nil
 	}
-	defer r.Release()
-	if !r.Next() {
-		return nil, errors.Join(io.ErrUnexpectedEOF, r.Err())
-	}
-	return batch.Retained(r.RecordBatch()), nil
+	return nil, io.ErrUnexpectedEOF
 }

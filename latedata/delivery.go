@@ -1,13 +1,12 @@
 package latedata
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/medallion/medallion/internal/rows/arrowipc"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/rowkey"
 	"github.com/medallion/medallion/internal/run/outbox"
@@ -77,29 +76,13 @@ func rowsOf(ctx context.Context, p outbox.Parcel) batch.Seq {
 				yield(nil, err)
 				return
 			}
-			for streams := bytes.NewReader(contents); streams.Len() > 0; {
-				if !yieldStream(ctx, streams, yield) {
+			for rec, err := range arrowipc.Read(ctx, contents) {
+				if !yield(rec, err) || err != nil {
 					return
 				}
 			}
 		}
 	}
-}
-
-// yieldStream reads one stream, and reports whether to go on.
-func yieldStream(ctx context.Context, streams *bytes.Reader, yield func(arrow.RecordBatch, error) bool) bool {
-	r, err := ipc.NewReader(streams, ipc.WithAllocator(batch.Allocator(ctx)))
-	if err != nil {
-		yield(nil, err)
-		return false
-	}
-	defer r.Release()
-	for rec, err := range batch.All(ctx, r) {
-		if !yield(rec, err) || err != nil {
-			return false
-		}
-	}
-	return true
 }
 
 // lacking streams those of rows that a table does not have. Each row of the table
