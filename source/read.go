@@ -81,7 +81,7 @@ func ReadFiles(ctx context.Context, paths []string, cfg ReadConfig) (array.Recor
 	for i, path := range paths {
 		files[i] = listed{name: storedName(path), path: path}
 	}
-	text.Known = knownNames(cfg.Schema, cfg.Expect)
+	text.Known, text.Fractional = knownNames(cfg.Schema, cfg.Expect), decode.Fractional(cfg.Schema)
 	columns, err := columnsOf(ctx, files, cfg, text)
 	if err != nil {
 		return nil, err

@@ -1,9 +1,11 @@
 package source_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/text/encoding/charmap"
 
@@ -31,6 +33,45 @@ func TestOneColumnsGuessNeverChangesAnothersValues(t *testing.T) {
 	}
 	for _, text := range []string{"a;b\n1.234;7,9\n", "a\tb\n1.234\t1.000,5\n"} {
 		assert.Contains(t, must(readText(t, "f.csv", text, source.Dialect{}))[1], `{"a":1234,`)
+	}
+}
+
+func TestDecimalCommasThatNoListLooksLikeSettleOtherColumns(t *testing.T) {
+	for _, prices := range [][2]string{{"12,50", "3,99"}, {"7,9", "12,5"}, {"7,05", "3"}, {"-7,9", "3"}} {
+		for text, want := range map[string]string{
+			"n\tprice\n1.234\t%s\n2\t%s\n":          `{"n":1234,`,
+			"n|price\n1,234|%s\n2|%s\n":             `{"n":1.234,`,
+			"n,price\n\"1,234\",\"%s\"\n2,\"%s\"\n": `{"n":1.234,`,
+		} {
+			text = fmt.Sprintf(text, prices[0], prices[1])
+			assert.Contains(t, must(readText(t, "f.csv", text, source.Dialect{}))[1], want, text)
+		}
+	}
+	for _, text := range []string{"n\taisles\n1.234\t7,9\n2\t3,4\n", "n,price\n1.234,\"12,50\"\n2,\"3,99\"\n"} {
+		assert.ErrorContains(t, second(readText(t, "f.csv", text, source.Dialect{})), "is ambiguous", text)
+	}
+}
+
+func TestAColumnOfKnownFractionsSettlesTheDecimalMark(t *testing.T) {
+	read := func(second arrow.DataType) ([]string, error) {
+		fields := []arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Float64}, {Name: "v", Type: second}}
+		cfg := source.ReadConfig{Schema: arrow.NewSchema(fields, nil)}
+		return readAll(medalliontest.Context(t), cfg, put(t, t.TempDir(), "f.tsv", "n\tV\n1.234\t7,9\n"))
+	}
+	assert.Equal(t, `{"n":1234,"v":7.9}`, must(read(arrow.PrimitiveTypes.Float64))[1])
+	assert.ErrorContains(t, second(read(arrow.BinaryTypes.String)), "is ambiguous")
+}
+
+func TestPricesWithCommasStayNumbersBesideAColumnWithPoints(t *testing.T) {
+	for text, want := range map[string]string{
+		"lat;v\n52.52;12,50\n48.1;3,99\n":           "lat float64, v float64",
+		"lat,v\n52.52,\"7,05\"\n48.1,3\n":           "lat float64, v float64",
+		"lat\tv\n52.52\t1.234,5\n48.1\t7,9\n":       "lat float64, v float64",
+		"lat;v\n52.52;9,7\n48.1;3,4\n":              "lat float64, v utf8",
+		"lat;v\n52.52;10,12\n48.1;14,16\n48.2;11\n": "lat float64, v utf8",
+		"lat,v\n52.52,\"10,12\"\n48.1,\"14,16\"\n":  "lat float64, v utf8",
+	} {
+		assert.Equal(t, want, must(readText(t, "f.csv", text, source.Dialect{}))[0], text)
 	}
 }
 

@@ -34,10 +34,17 @@ type guess struct {
 	element  *guess // of a list or a map
 	object   int    // the last object in which it was a member
 
-	// listLike is set by a value such as 7,9 where nothing says that a comma marks decimals.
-	listLike bool
+	commas         commas // of the numbers in files whose decimal mark is open
+	commaDelimited bool   // whether one of those files is
 
 	widths *widths // nil unless its values will be put in order
+}
+
+// listLike reports whether the column has values such as 7,9, and nothing but their
+// commas says that they are numbers.
+func (g *guess) listLike() bool {
+	c := &g.commas
+	return c.values > 0 && !c.unlikeAList && (g.commaDelimited || !c.likeMoney())
 }
 
 // widths is what tells whether text sorts as a reader would sort it.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // Habits gathers what the cells of a file prove about its spelling. A cell that
@@ -19,8 +21,31 @@ type numberHabits struct {
 	point, comma bool // whether each was seen as a decimal mark
 	unclearPoint bool // as in 1.234
 	unclearComma bool // as in 1,234
-	groupedComma bool // as in 1.234,5, which no list looks like
-	other        bool // whether a value with a comma was no number, as in 7,9,11
+	commas       commas
+	fractional   bool // whether the column is known to hold fractions
+}
+
+// Fractional returns the names of the floats and decimals in a schema, which may be nil.
+func Fractional(schema *arrow.Schema) *Names {
+	names := &Names{}
+	if schema == nil {
+		return names
+	}
+	for _, f := range schema.Fields() {
+		if arrow.IsFloating(f.Type.ID()) || arrow.IsDecimal(f.Type.ID()) {
+			names.Add(f.Name)
+		}
+	}
+	return names
+}
+
+// ExpectFractions says of a header's columns that those among names hold floats or decimals.
+// It comes before any Observe.
+func (h *Habits) ExpectFractions(header Header, names *Names) {
+	columns, _, _ := header.split() // A malformed header has none.
+	for _, name := range columns {
+		h.columns = append(h.columns, numberHabits{fractional: names.Find(name) >= 0})
+	}
 }
 
 // Observe takes note of one record.
@@ -34,13 +59,16 @@ func (h *Habits) Observe(cells []Cell) {
 func (h *Habits) observe(text []byte, column *numberHabits) {
 	var buf [48]byte
 	if len(text) < 3 || len(text) > len(buf) {
+		column.commas.uneven = column.commas.uneven || len(text) > 0
 		return
 	}
 	hasComma := bytes.IndexByte(text, ',') >= 0
-	switch n, err := parseNumber(buf[:0], text, &style{doubtPoint: true}); {
+	n, err := parseNumber(buf[:0], text, &style{doubtPoint: true})
+	column.commas.observe(text, err == nil && n.mark == ',')
+	switch {
 	case err == nil && n.mark == ',':
 		column.comma = true
-		column.groupedComma = column.groupedComma || hasComma && bytes.IndexByte(text, '.') >= 0
+		column.commas.grouped = column.commas.grouped || bytes.IndexByte(text, '.') >= 0
 	case err == nil:
 		column.point = column.point || n.mark == '.'
 		h.commaGroups = h.commaGroups || hasComma
@@ -49,7 +77,7 @@ func (h *Habits) observe(text []byte, column *numberHabits) {
 		column.unclearComma = column.unclearComma || hasComma
 		column.unclearPoint = column.unclearPoint || !hasComma
 	default:
-		column.other = column.other || hasComma
+		column.commas.other = column.commas.other || hasComma
 		if s, err := parseStamp(text, 0); err == nil {
 			h.dayFirst = h.dayFirst || s.order == DayFirst
 			h.monthFirst = h.monthFirst || s.order == MonthFirst
@@ -74,8 +102,11 @@ func (h *Habits) decimalMark(delimiter byte) byte {
 	comma := some(func(c numberHabits) bool { return c.comma })
 
 	// A value such as 7,9 may well be a list, and then says nothing of other columns.
-	// Semicolons are themselves a sign of decimal commas.
-	sure := some(func(c numberHabits) bool { return c.groupedComma || c.comma && !c.other && delimiter == ';' })
+	sure := some(func(c numberHabits) bool { return c.comma && c.fractional || c.commas.markDecimals(delimiter) })
+	if delimiter == ',' && some(func(c numberHabits) bool { return c.unclearPoint && !c.comma }) {
+		// Commas between values are a sign of decimal points.
+		sure = some(func(c numberHabits) bool { return c.commas.grouped })
+	}
 	othersDepend := some(func(c numberHabits) bool { return (c.unclearPoint || c.unclearComma) && !c.comma })
 	switch {
 	case comma && point:

@@ -172,6 +172,8 @@ func (in *Inference) cell(g *guess, text []byte) error {
 		g.saw |= saw
 		if saw&(sawWhole|sawFloat) != 0 {
 			in.noteMark(g, text)
+		} else {
+			g.commas.uneven = true
 		}
 	}
 	return nil
@@ -184,10 +186,13 @@ func (in *Inference) noteMark(g *guess, number []byte) {
 	}
 	point, comma := bytes.LastIndexByte(number, '.'), bytes.LastIndexByte(number, ',')
 	in.sawPoint = in.sawPoint || point > comma
-	if comma >= 0 && point < 0 {
-		mark, err := decimalMark(bytes.TrimLeft(number, "+-"), false, &in.shape.style)
-		g.listLike = g.listLike || err == nil && mark == ','
+	if comma < 0 || point > comma {
+		g.commas.uneven = true
+		return
 	}
+	mark, err := decimalMark(bytes.TrimLeft(number, "+-"), false, &in.shape.style)
+	g.commas.observe(number, err == nil && mark == ',')
+	g.commaDelimited = g.commaDelimited || in.shape.delimiter == ','
 }
 
 func (in *Inference) value(g *guess) error {
@@ -306,7 +311,7 @@ func classifyDate(text []byte, order DateOrder) evidence {
 // Fields returns the columns in the order in which they first appeared, all optional.
 func (in *Inference) Fields() []arrow.Field {
 	for _, g := range in.root.children {
-		if g.listLike && in.sawPoint { // One of the two marks is none, and text changes no value.
+		if g.listLike() && in.sawPoint { // One of the two marks is none, and text changes no value.
 			g.saw |= sawText
 		}
 	}

@@ -211,7 +211,7 @@ func (r *Reader) findHeader(cfg Config) error {
 	if best.trailing() {
 		h.Line = append(h.Line, r.delimiter)
 	}
-	r.habits().Apply(&h)
+	r.habits(h, cfg.Fractional).Apply(&h)
 	h.DecimalMark, h.DateOrder = cmp.Or(cfg.DecimalMark, h.DecimalMark), cmp.Or(cfg.DateOrder, h.DateOrder)
 	r.Header = []byte(h.String())
 	return nil
@@ -228,11 +228,14 @@ func asText(line []byte, cfg Config) ([]byte, error) {
 	return cfg.Encoding.NewDecoder().Bytes(line)
 }
 
-func (r *Reader) habits() *decode.Habits {
+func (r *Reader) habits(header decode.Header, fractional *decode.Names) *decode.Habits {
 	var (
 		habits   decode.Habits
 		splitter decode.Cells
 	)
+	if fractional != nil {
+		habits.ExpectFractions(header, fractional)
+	}
 	for sample := r.sample(r.delimiter); ; {
 		record, _, err := sample.row()
 		if err != nil {

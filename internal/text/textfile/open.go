@@ -61,6 +61,9 @@ type Config struct {
 
 	// Known holds names that a header is likely to have. It may be nil.
 	Known *decode.Names
+
+	// Fractional holds the columns that are known to be floats or decimals. It may be nil.
+	Fractional *decode.Names
 }
 
 // Open starts to read a file of the given name. The caller closes the reader.
