@@ -3,6 +3,8 @@ package deadletter
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -52,6 +54,9 @@ func (p *post) restore(ctx context.Context, saved medallion.State, files medalli
 	p.state = postState{}
 	if err := versioned.Decode(saved.Value, format, &p.state); err != nil {
 		return err
+	}
+	if strings.ContainsAny(p.state.Parcel, `/\#?%`) { // A folder's files are named after it.
+		return fmt.Errorf("the state is damaged: %q is no name of a parcel", p.state.Parcel)
 	}
 	return p.Restore(ctx, p.state.Parcel, saved.Files, files)
 }

@@ -81,6 +81,9 @@ func openLedger(text []byte, source *scan.View, by []string) (*ledger, error) {
 			}
 		}
 		e.identify(l.grain.Value(values))
+		if l.byKey[e.value.Key] != nil {
+			return nil, fmt.Errorf("the state is damaged: it has the partition %q twice", e.Name)
+		}
 		l.byKey[e.value.Key] = e
 	}
 	return l, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/run/clock"
 	"github.com/medallion/medallion/internal/run/part"
+	"github.com/medallion/medallion/internal/text/decode"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
@@ -87,7 +88,7 @@ func NewFiles(cfg FilesConfig) (*Files, error) {
 	case cfg.MinAge < 0:
 		return nil, errors.New("source: MinAge cannot be negative")
 	}
-	text.Known = knownNames(cfg.Schema, nil)
+	text.Known, text.Fractional = knownNames(cfg.Schema, nil), decode.Fractional(cfg.Schema)
 	cfg.Clock = clock.Or(cfg.Clock)
 	seat := part.NewSeat(fmt.Sprintf("the source of the files in %q", cfg.Path))
 	return &Files{cfg: cfg, text: text, seat: seat, position: newFilesPosition()}, nil
@@ -111,10 +112,7 @@ func (s *Files) Restore(ctx context.Context, saved medallion.State, _ medallion.
 	if err := parsePosition(saved.Value, &s.position); err != nil {
 		return err
 	}
-	if s.position.Files == nil {
-		return errors.New("source: the position is damaged: it has no files")
-	}
-	return nil
+	return s.position.check()
 }
 
 // describe tells a stage's replay how to make the source's rows of dead letters.

@@ -1,9 +1,12 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -28,6 +31,23 @@ type filesPosition struct {
 
 func newFilesPosition() filesPosition {
 	return filesPosition{Format: positionFormat, Files: map[string]fileProgress{}}
+}
+
+// check refuses a stored position that no reader can have reached.
+func (p *filesPosition) check() error {
+	if p.Files == nil {
+		return errors.New("source: the position is damaged: it has no files")
+	}
+	for _, files := range append(slices.Collect(maps.Values(p.Earlier)), p.Files) {
+		for name, progress := range files {
+			const beyondAnyFile = 1 << 62
+			counts := []int64{progress.Size, progress.Offset, progress.Lines}
+			if slices.Min(counts) < 0 || slices.Max(counts) > beyondAnyFile {
+				return fmt.Errorf("source: the position is damaged: it lies outside file %q", name)
+			}
+		}
+	}
+	return nil
 }
 
 // fileProgress is how far one file has been read, and what the file then was.

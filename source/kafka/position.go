@@ -42,7 +42,21 @@ func parsePosition(saved medallion.State) (position, error) {
 	if len(stored.Topics) == 0 {
 		return nil, fmt.Errorf("the saved state holds no Kafka offsets: %.80q", saved.Value)
 	}
+	for name, topic := range stored.Topics {
+		if !topic.sound() {
+			return nil, fmt.Errorf("the saved offsets are damaged: those of topic %q are missing or negative", name)
+		}
+	}
 	return stored.Topics, nil
+}
+
+func (t topicPosition) sound() bool {
+	for _, offset := range t.Next {
+		if offset < 0 {
+			return false
+		}
+	}
+	return t.Next != nil
 }
 
 func (p position) state() medallion.State {

@@ -63,6 +63,9 @@ func New(deliver func(context.Context, Parcel) error) *Box { return &Box{deliver
 // Restore adopts the parcel that a committed state names, and delivers it.
 func (b *Box) Restore(ctx context.Context, id string, parts []string, files medallion.StateFiles) error {
 	b.Detach()
+	if id == "" && len(parts) > 0 {
+		return errors.New("the state is damaged: it has the files of a parcel, but not its id")
+	}
 	b.id = id
 	b.parts = parts
 	b.files = files

@@ -97,6 +97,9 @@ var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 func (x *Index) fetch(
 	ctx context.Context, s *scratch, section, size int64, visit func(run []request, base uint32, data []byte),
 ) error {
+	if section != x.directory && !ascendWithin(s.in, x.rows) { // They come from the index itself.
+		return errDamaged
+	}
 	for requests := s.in; len(requests) > 0; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -120,6 +123,17 @@ func (x *Index) fetch(
 	}
 	s.in, s.out = s.out, s.in[:0]
 	return nil
+}
+
+func ascendWithin(requests []request, elements int64) bool {
+	var last uint32
+	for _, r := range requests {
+		if r.start < last || r.end < r.start || int64(r.end) > elements {
+			return false
+		}
+		last = r.start
+	}
+	return true
 }
 
 // Probe calls found, in row order, for each row whose key is in keys. The
@@ -167,6 +181,9 @@ func (x *Index) Probe(ctx context.Context, keys *Set, found func(key int, pos in
 	}
 
 	slices.Sort(s.byPosition)
+	if len(slices.Compact(s.byPosition)) < len(s.byPosition) {
+		return errDamaged
+	}
 	for _, c := range s.byPosition {
 		s.in = append(s.in, request{uint32(c), uint32(c >> 32), uint32(c>>32) + 1})
 	}
