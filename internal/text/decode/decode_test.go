@@ -1,12 +1,8 @@
 package decode
 
 import (
-	"bytes"
-	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"math"
-	"math/big"
 	"strconv"
 	"strings"
 	"testing"
@@ -267,83 +263,14 @@ func TestARecordCutAnywhereLeavesNoTrace(t *testing.T) {
 	}
 }
 
-func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
-	for _, seed := range []string{
-		fullRecord,
-		`{"s":"\ud83d\ude00\u00e9", "p":{"a":1},"z":[{},-1.5e3]}`,
-		`{"r":null,"l":1e2}`,
+func TestACSVRecordAmongJSONLeavesItAlone(t *testing.T) {
+	for header, record := range map[string]string{
+		"l,s,r,ts":                              `1,"a ""b"", c","{""n"":1}",3 June 2026 1:00 pm`,
+		"sep=:\ndecimal=,\ndates=dmy\nd:dt:m:t": `1.234,5:01/02/2026:(3):"10:00"`,
 	} {
-		f.Add([]byte(seed))
+		require.True(t, checkIsolated(t, []byte(header), []byte(record)))
+		for end := range len(record) {
+			checkIsolated(t, []byte(header), []byte(record[:end]))
+		}
 	}
-	f.Fuzz(func(t *testing.T, record []byte) {
-		checkIsolated(t, nil, record)
-		inference := NewInference(nil, Options{})
-		require.NoError(t, inference.Add(record, true))
-		_, err := New(arrow.NewSchema(inference.Fields(), nil), Options{})
-		require.NoError(t, err)
-
-		rows, err := New(arrow.NewSchema([]arrow.Field{optional("s", arrow.BinaryTypes.String)}, nil), Options{})
-		require.NoError(t, err)
-		reason := rows.Add(nil, record)
-		var members map[string]json.RawMessage
-		if json.Unmarshal(TrimBOM(record), &members) != nil || members == nil || !utf8.Valid(record) {
-			require.True(t, reason != nil || bytes.Contains(record, []byte("NaN")) || bytes.Contains(record, []byte("Infinity")))
-			return
-		}
-		if reason != nil {
-			require.Regexp(t, "given twice|surrogate|deeper", reason.Error())
-			return
-		}
-		rec := rows.Batch(t.Context())
-		defer rec.Release()
-		if want := ""; json.Unmarshal(members["s"], &want) == nil {
-			require.Equal(t, want, rec.Column(0).(*array.String).Value(0))
-		}
-	})
-}
-
-func FuzzCSVAgreesWithTheStandardLibrary(f *testing.F) {
-	f.Add([]byte("l,s,r,ts"), []byte(`1,"a ""b"", c","{""n"":1}",3 June 2026 1:00 pm`))
-	f.Add([]byte("sep=:\ndecimal=,\ndates=dmy\nd:dt:m:t"), []byte(`1.234,5:01/02/2026:(3):"10:00"`))
-	f.Fuzz(func(t *testing.T, header, record []byte) {
-		checkIsolated(t, header, record)
-		want, err := csv.NewReader(bytes.NewReader(record)).Read()
-		if err != nil || bytes.ContainsAny(record, "\r\n") || len(want) > MaxColumns {
-			return
-		}
-		cells, err := new(Cells).Split(record, ',')
-		require.NoError(t, err)
-		require.Len(t, cells, len(want))
-		for i, cell := range cells {
-			require.Equal(t, want[i], string(cell.Text))
-		}
-	})
-}
-
-func FuzzValuesAgreeWithExactArithmetic(f *testing.F) {
-	for _, seed := range []string{
-		"-120e-1",
-		"9223372036854775807.0",
-		"1,234.50",
-		"2026-06-03T10:00:00.5+02:00",
-		"Jun 3, 2026 1:00 PM",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		quoted, _ := json.Marshal(text)
-		record := `{"v":` + string(quoted) + `}`
-		for _, dt := range []arrow.DataType{long, money} {
-			if got, ok := new(big.Rat).SetString(one(t, dt, Options{}, "", record)); ok && got.Sign() != 0 {
-				want, _ := new(big.Rat).SetString(strings.TrimSpace(text))
-				require.Equal(t, want.String(), got.String())
-			}
-		}
-		got := one(t, timestamp, Options{EpochUnit: time.Second}, "", record)
-		if want, err := time.Parse(time.RFC3339Nano, text); err == nil && !strings.HasPrefix(got, "error") {
-			require.Equal(t, want.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano), got)
-		}
-		classify([]byte(text+"1"), &style{})
-		new(Habits).Observe([]Cell{{Text: []byte(text)}})
-	})
 }

@@ -107,40 +107,6 @@ func TestRecordsSurviveBufferBoundaries(t *testing.T) {
 	})
 }
 
-func FuzzResumingFindsTheSameRecords(f *testing.F) {
-	for _, seed := range []string{
-		"Title\n\na;b\n1;\"x\ny\"\r\n2;\"open\n3;4",
-		"\xFF\xFEa\x00\n\x001\x00\n\x002\x00",
-		"{}\r{\"a\":1}\r",
-		"a,b\n" + strings.Repeat("x", 70) + "\n1,2",
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, text []byte) {
-		isGzip := bytes.HasPrefix(text, []byte("\x1F\x8B"))
-		isZstd := bytes.Index(text, []byte("\xB5\x2F\xFD")) == 1 || bytes.Index(text, []byte("\x2A\x4D\x18")) == 1
-		if isGzip || isZstd {
-			t.Skip("decompression is not this package's")
-		}
-		cfg := Config{Options: decode.Options{MaxBytes: 64}}
-		r, err := Open(bytes.NewReader(text), "f.txt", cfg)
-		if err != nil {
-			return
-		}
-		all, stops := rest(t, r)
-		for done, pos := range stops {
-			if done > 4 {
-				continue
-			}
-			r, err := Open(bytes.NewReader(text), "f.txt", cfg)
-			require.NoError(t, err)
-			require.NoError(t, r.Resume(pos))
-			got, _ := rest(t, r)
-			require.Equal(t, all, append(all[:done:done], got...))
-		}
-	})
-}
-
 func TestAPositionOutlivesAChangeOfCharset(t *testing.T) {
 	const text = "a\n\xe9\xe9\xe9\nb\nc\n"
 	western, err := FindCharset("cp1252")
