@@ -72,17 +72,14 @@ func (g *garbage) collect(ctx context.Context, t *commit.Table, dryRun bool, res
 	}
 
 	owned := ownedDirs(g.after.Meta)
-	var files, indexes []string
+	var files, indexed []string
 	for _, f := range data {
 		if owned.contain(f.location) {
 			files, result.BytesDeleted = append(files, f.location), result.BytesDeleted+f.bytes
 		}
 		if f.data {
-			indexes = append(indexes, keyindex.Location(g.after.Meta, f.location))
+			indexed = append(indexed, f.location)
 		}
-	}
-	if g.after.Meta.Properties()[keyindex.Property] == "" {
-		indexes = nil
 	}
 	metadata = slices.DeleteFunc(metadata, func(location string) bool { return !owned.contain(location) })
 	result.DataFilesDeleted = len(files)
@@ -90,6 +87,7 @@ func (g *garbage) collect(ctx context.Context, t *commit.Table, dryRun bool, res
 	if dryRun {
 		return nil
 	}
+	indexes := keyindex.Locations(g.after.FS, g.after.Meta, indexed)
 	return removeFiles(ctx, g.after.FS, slices.Concat(files, indexes, metadata))
 }
 

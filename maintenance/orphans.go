@@ -86,7 +86,7 @@ func removeOrphans(ctx context.Context, t *commit.Table, cfg OrphansConfig) (res
 	}
 	for key, f := range s.files {
 		switch {
-		case s.needed[key] || s.neededNames[path.Base(key)] || !s.ours(key):
+		case s.needs(key) || s.needs(keyindex.Owner(key)) || !s.ours(key):
 		case f.modified.Unix() <= 0 || !f.modified.Before(cutoff):
 			result.Spared++
 		default:
@@ -214,6 +214,8 @@ func (s *survey) need(location string) {
 		s.neededNames[path.Base(location)], s.neededNames[path.Base(key)] = true, true
 	}
 }
+
+func (s *survey) needs(key string) bool { return s.needed[key] || s.neededNames[path.Base(key)] }
 
 // ours reports whether a file is one that the table's writers could have left.
 func (s *survey) ours(key string) bool {

@@ -7,6 +7,7 @@ package filter
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -95,6 +96,8 @@ type Bound struct {
 	Closed   bool
 
 	Keys *KeySet // for OpKeys
+
+	points sync.Map // for [Bound.Points]
 }
 
 // Bind resolves e against the top-level columns of schema.

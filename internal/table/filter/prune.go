@@ -19,8 +19,16 @@ const (
 	All
 )
 
-// File says which rows of a file match.
-func (b *Bound) File(file iceberg.DataFile, part partition.Value) Verdict {
+// Statistics are what a manifest says of a file's columns, by field id.
+type Statistics interface {
+	Count() int64
+	NullValueCounts() map[int]int64
+	LowerBoundValues() map[int][]byte
+	UpperBoundValues() map[int][]byte
+}
+
+// File says which rows of a file, or of a part of one, match.
+func (b *Bound) File(file Statistics, part partition.Value) Verdict {
 	switch b.Op {
 	case OpAnd:
 		verdict := All
@@ -92,7 +100,7 @@ func monotonic(transform iceberg.Transform) bool {
 	return byTime || isIdentity(transform)
 }
 
-func (b *Bound) byBounds(file iceberg.DataFile) Verdict {
+func (b *Bound) byBounds(file Statistics) Verdict {
 	nulls, nullsKnown := file.NullValueCounts()[b.Field.ID]
 	if nullsKnown && nulls == file.Count() {
 		return verdictOf(b.Null)

@@ -58,7 +58,9 @@ func (s *Spec) At(rows Rows, i int) (hash rowkey.Hash, version []byte) {
 }
 
 // A Builder writes the index of one data file. It reports no errors: an index
-// that cannot be written is removed, and built again by the next merge.
+// that cannot be written is removed, and built again by the next merge or lookup.
+// Two may write one index at once: they write the same bytes to the same places, and a
+// reader takes what is missing meanwhile for damage.
 type Builder struct {
 	spec     *Spec
 	fs       *store.FS
@@ -75,7 +77,7 @@ type Builder struct {
 
 // NewBuilder starts the index of a data file.
 func (s *Spec) NewBuilder(fs *store.FS, dataFile string) *Builder {
-	return &Builder{spec: s, fs: fs, location: Location(s.meta, dataFile), seed: s.seed(dataFile)}
+	return &Builder{spec: s, fs: fs, location: s.location(dataFile), seed: s.seed(dataFile)}
 }
 
 // Add appends the next rows of the file.

@@ -4,6 +4,9 @@
 // cache: every block is checksummed, and a caller that gets an error reads the
 // data file instead. A match rests on all 128 bits of the key's hash.
 //
+// Besides the table's own index, on the key of its merges, a data file may have further
+// ones that lookups by other columns have left. They have the same format and no versions.
+//
 // For a file of n rows the index has five sections, little-endian and with no
 // header, because the manifest and the [Spec] give every size:
 //
@@ -22,9 +25,12 @@ package keyindex
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/bits"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -50,13 +56,47 @@ const (
 	// A new format takes a new name, and older indexes are simply not found.
 	suffix = "-v1"
 
+	// furtherMark follows that in the name of a further index, and precedes its field ids.
+	furtherMark = "-by"
+
 	blockSize = 4096
 	hashSize  = 16
 )
 
-// Location returns where the index of a data file is kept.
+// Location returns where the table's own index of a data file is kept.
 func Location(meta table.Metadata, dataFile string) string {
 	return store.SideLocation(meta, Kind, fmt.Sprintf("%x%s", xxh3.HashString128(dataFile).Bytes(), suffix))
+}
+
+// Owner returns, for the name or location of a further index, that which [Location] gives for
+// the same data file. It returns any other as it is.
+func Owner(index string) string {
+	if at := strings.LastIndex(index, suffix+furtherMark); at >= 0 && !strings.Contains(index[at:], "/") {
+		return index[:at+len(suffix)]
+	}
+	return index
+}
+
+// Locations returns where the indexes of some data files are, further ones too. If the
+// folder cannot be listed, those are left for orphan removal.
+func Locations(fs *store.FS, meta table.Metadata, dataFiles []string) (indexes []string) {
+	if len(dataFiles) == 0 {
+		return nil
+	}
+	owners := map[string]bool{}
+	for _, f := range dataFiles {
+		owners[Location(meta, f)] = true
+	}
+	names, err := fs.List(store.SideLocation(meta, Kind, ""))
+	if err != nil && meta.Properties()[Property] != "" {
+		return slices.Collect(maps.Keys(owners))
+	}
+	for _, name := range names {
+		if location := store.SideLocation(meta, Kind, name); owners[Owner(location)] {
+			indexes = append(indexes, location)
+		}
+	}
+	return indexes
 }
 
 // A Spec says what the indexes of a table hold.
@@ -72,6 +112,7 @@ type Spec struct {
 	property  string
 	signature string
 	minRows   int64
+	further   string // what the name has beyond that of the table's own index
 }
 
 type stored struct {
@@ -111,6 +152,24 @@ func NewSpec(meta table.Metadata, schema *iceberg.Schema, key, version []int) (*
 	s.minRows = int64(meta.Properties().GetInt(MinRowsProperty, defaultMinRows))
 	return s, err
 }
+
+// FurtherSpec describes an index beside the table's own, on the columns at the given
+// positions of schema.
+func FurtherSpec(meta table.Metadata, schema *iceberg.Schema, key []int) (*Spec, error) {
+	id := func(at int) int { return schema.Field(at).ID }
+	key = slices.SortedFunc(slices.Values(key), func(a, b int) int { return id(a) - id(b) })
+	s, err := NewSpec(meta, schema, key, nil)
+	if err != nil {
+		return nil, err
+	}
+	s.further = furtherMark
+	for _, at := range key {
+		s.further += "-" + strconv.Itoa(id(at))
+	}
+	return s, nil
+}
+
+func (s *Spec) location(dataFile string) string { return Location(s.meta, dataFile) + s.further }
 
 // TableSpec returns the spec in a table's [Property], or nil if there is none
 // that fits schema.

@@ -28,15 +28,13 @@ type Index struct {
 
 // Open opens the index of a data file with so many rows. The caller closes it.
 func (s *Spec) Open(fs *store.FS, dataFile string, rows int64) (*Index, error) {
-	location := Location(s.meta, dataFile)
+	location := s.location(dataFile)
 	file, err := fs.Open(location)
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{layout: s.layout(rows), spec: s, file: file, seed: s.seed(dataFile), gap: blockSize, span: 256 << 10}
-	if _, local := store.LocalPath(location); !local { // A request costs as much as megabytes.
-		x.gap, x.span = 2<<20, 16<<20
-	}
+	x := &Index{layout: s.layout(rows), spec: s, file: file, seed: s.seed(dataFile), gap: store.ReadGap(location)}
+	x.span = max(256<<10, 8*x.gap)
 	x.sums = make([]byte, (x.checksums+blockSize-1)/blockSize*8)
 	if err := x.readFull(x.sums, x.checksums); err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -108,7 +106,8 @@ func (x *Index) fetch(
 		n := 1
 		for gap, limit := x.gap/size, base+x.span/size; n < len(requests); n++ {
 			next := requests[n]
-			if int64(next.start) > end+gap || int64(next.end) > max(end, limit) {
+			apart := int64(next.start) > end+gap || int64(next.end) > max(end, limit)
+			if apart && next.start != requests[n-1].start { // A key with many rows makes many requests of one start.
 				break
 			}
 			end = max(end, int64(next.end))

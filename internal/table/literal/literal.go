@@ -325,6 +325,20 @@ func Repeat(ctx context.Context, lit iceberg.Literal, dt arrow.DataType, n int) 
 	return repeat(ctx, b, n)
 }
 
+// Array returns literals as an array, which the caller releases.
+func Array(ctx context.Context, lits []iceberg.Literal, dt arrow.DataType) arrow.Array {
+	b := array.NewBuilder(batch.Allocator(ctx), dt)
+	defer b.Release()
+	for _, lit := range lits {
+		if lit == nil {
+			b.AppendNull()
+		} else {
+			appendTo(b, lit)
+		}
+	}
+	return b.NewArray()
+}
+
 // repeat returns n copies of the one value in b.
 func repeat(ctx context.Context, b array.Builder, n int) (arrow.Array, error) {
 	one := b.NewArray()

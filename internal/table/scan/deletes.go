@@ -156,9 +156,14 @@ func (v *View) applyEqualityDeletes(
 func (v *View) hashRows(
 	ctx context.Context, f *File, schema *iceberg.Schema, visit func(pos int64, h rowkey.Hash),
 ) error {
+	return eachHash(v.Raw(ctx, f, schema), visit)
+}
+
+// eachHash visits the hash of each of rows, which it counts from 0.
+func eachHash(rows batch.Seq, visit func(pos int64, h rowkey.Hash)) error {
 	var pos int64
 	var hashes []rowkey.Hash
-	return batch.Each(v.Raw(ctx, f, schema), func(rec arrow.RecordBatch) error {
+	return batch.Each(rows, func(rec arrow.RecordBatch) error {
 		encoder, err := rowkey.New(rec.Columns()...)
 		if err != nil {
 			return err

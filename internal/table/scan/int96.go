@@ -16,26 +16,24 @@ import (
 
 var int96Bytes = &arrow.FixedSizeBinaryType{ByteWidth: parquet.Int96SizeBytes}
 
-// newReader returns a reader that yields INT96 timestamps as bytes.
-func (p *Parquet) newReader() (*file.Reader, error) {
-	reader, err := file.NewParquetReader(p.source)
+// readMetadata returns a footer by which INT96 timestamps read as bytes, and whether it has any.
+func readMetadata(in source) (footer *metadata.FileMetaData, hasInt96 bool, err error) {
+	reader, err := file.NewParquetReader(in)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	p.hasInt96 = int96.Expose(reader.MetaData())
-	if !p.hasInt96 {
-		return reader, nil
+	if !int96.Expose(reader.MetaData()) {
+		return reader.MetaData(), false, nil
 	}
 	data, err := reader.MetaData().Serialize(context.Background()) // It works in memory.
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	footer, err := metadata.NewFileMetaData(data, nil)
-	if err != nil {
-		return nil, err
+	if footer, err = metadata.NewFileMetaData(data, nil); err != nil {
+		return nil, false, err
 	}
 	footer.SetSourceFileSize(reader.MetaData().GetSourceFileSize())
-	return file.NewParquetReader(p.source, file.WithMetadata(footer))
+	return footer, true, nil
 }
 
 func (p *Parquet) fromInt96(

@@ -147,6 +147,51 @@ func (v *View) readPiece(
 	ctx context.Context, p Piece, start int64, columns *iceberg.Schema, where *filter.Bound,
 ) Batches {
 	return func(yield func(Batch, error) bool) {
+		found, err := v.lookUp(ctx, p.File, where)
+		switch {
+		case err != nil:
+			yield(Batch{}, err)
+		case found == nil:
+			v.scanPiece(ctx, p, start, columns, where)(yield)
+		default:
+			found.at.keepRange(p.From, p.To)
+			lendFetched(ctx, yield, v.fetchMatches(ctx, p.File, found, columns, where), p, start, columns)
+		}
+	}
+}
+
+// lendFetched yields the rows of a piece that a lookup has found.
+func lendFetched(
+	ctx context.Context, yield func(Batch, error) bool, found iter.Seq2[fetched, error],
+	p Piece, start int64, columns *iceberg.Schema,
+) {
+	for rows, err := range found {
+		if err != nil {
+			yield(Batch{}, err)
+			return
+		}
+		next := rows.positions[len(rows.positions)-1] + 1
+		if !yield(Batch{RecordBatch: rows.rec, End: start + next - p.From}, nil) || next == p.To {
+			return
+		}
+	}
+	passTo(ctx, yield, columns, start+p.Len())
+}
+
+// passTo yields a batch without rows, to say how far a leg has been read.
+func passTo(ctx context.Context, yield func(Batch, error) bool, columns *iceberg.Schema, end int64) bool {
+	schema, err := ArrowSchema(columns)
+	if err != nil {
+		return lend(yield, Batch{}, err)
+	}
+	return lend(yield, Batch{RecordBatch: batch.Empty(ctx, schema), End: end}, nil)
+}
+
+// scanPiece is readPiece for a filter that no lookup serves.
+func (v *View) scanPiece(
+	ctx context.Context, p Piece, start int64, columns *iceberg.Schema, where *filter.Bound,
+) Batches {
+	return func(yield func(Batch, error) bool) {
 		r, err := v.openSelection(ctx, p.File, columns, where)
 		if err != nil {
 			yield(Batch{}, err)
@@ -155,17 +200,29 @@ func (v *View) readPiece(
 		defer r.Close()
 		first, last := groupsOf(r.Starts, p)
 		for g := first; g <= last; g++ {
-			for s, err := range r.group(ctx, g) {
-				var rec arrow.RecordBatch
-				if err == nil {
-					rec, err = s.within(ctx, p)
-				}
-				if !lend(yield, Batch{RecordBatch: rec, End: start + max(0, min(s.end, p.To)-p.From)}, err) {
-					return
-				}
+			if !r.lendGroup(ctx, g, p, start, yield) {
+				return
 			}
 		}
 	}
+}
+
+// lendGroup yields what a row group has of a piece, and reports whether to go on.
+func (s *selection) lendGroup(ctx context.Context, g int, p Piece, start int64, yield func(Batch, error) bool) bool {
+	endAt := func(pos int64) int64 { return start + max(0, min(pos, p.To)-p.From) }
+	if s.excludes(g, s.where) {
+		return passTo(ctx, yield, iceberg.NewSchema(0, s.read.Fields()[:s.wanted]...), endAt(s.Starts[g+1]))
+	}
+	for rows, err := range s.group(ctx, g) {
+		var rec arrow.RecordBatch
+		if err == nil {
+			rec, err = rows.within(ctx, p)
+		}
+		if !lend(yield, Batch{RecordBatch: rec, End: endAt(rows.end)}, err) {
+			return false
+		}
+	}
+	return true
 }
 
 // lend is [batch.Lend] for a [Batch].

@@ -6,21 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/fields"
+	"github.com/medallion/medallion/internal/table/pages"
 )
 
 // batchRows bounds a batch, since other engines write row groups of millions.
@@ -29,20 +28,12 @@ const batchRows = 128 << 10
 // A Parquet is an open data or delete file. Its row groups may be read
 // concurrently.
 type Parquet struct {
+	*footer
 	File *File
-	Meta *metadata.FileMetaData
 
-	// Starts holds the position of the first row of each row group, and then
-	// the number of rows.
-	Starts []int64
-
-	source  source
-	view    *View
-	reader  *pqarrow.FileReader
-	leaves  map[int][]int // the Parquet columns of each top-level field id
-	mapping iceberg.NameMapping
-
-	hasInt96 bool
+	source source
+	view   *View
+	reader *pqarrow.FileReader
 }
 
 // Open opens a file of the view. The caller closes it.
@@ -58,9 +49,9 @@ func (v *View) Open(f *File) (_ *Parquet, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Parquet{File: f, source: in, view: v, Starts: []int64{0}}
-	if err := p.readFooter(); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", f.FilePath(), err), in.Close())
+	p := &Parquet{File: f, source: in, view: v}
+	if err := p.start(); err != nil {
+		return nil, errors.Join(p.named(err), in.Close())
 	}
 	return p, nil
 }
@@ -84,53 +75,30 @@ func (v *View) openSource(f *File) (source, error) {
 	return inMemory{bytes.NewReader(contents)}, err
 }
 
-func (p *Parquet) readFooter() (err error) {
-	defer parallel.Recover(&err)
-	reader, err := p.newReader()
+func (p *Parquet) start() (err error) {
+	if p.footer, err = p.view.footerOf(p.File, p.source); err != nil {
+		return err
+	}
+	reader, err := file.NewParquetReader(p.source, file.WithMetadata(p.Meta))
 	if err != nil {
 		return err
 	}
-	properties := pqarrow.ArrowReadProperties{BatchSize: batchRows, PreAllocBinaryData: true}
-	// Arrow's reader leaks on some errors, so it gets the garbage-collected heap.
-	p.reader, err = pqarrow.NewFileReader(reader, properties, memory.DefaultAllocator)
-	if err != nil {
-		return err
-	}
-	p.Meta = reader.MetaData()
-	for g, group := range p.Meta.RowGroups {
-		p.Starts = append(p.Starts, p.Starts[g]+group.NumRows)
-	}
-	if rows := p.Starts[p.Groups()]; rows != p.File.Count() {
-		return fmt.Errorf("it holds %d rows, but its manifest says %d", rows, p.File.Count())
-	}
-
-	p.leaves = map[int][]int{}
-	for leaf := range p.Meta.Schema.NumColumns() {
-		root := p.Meta.Schema.ColumnRoot(leaf)
-		id := int(root.FieldID())
-		if id < 0 { // The file was imported, and is matched by name.
-			if id, err = p.mappedID(root.Name()); err != nil {
-				return err
-			}
-		}
-		p.leaves[id] = append(p.leaves[id], leaf)
-	}
-	return nil
+	p.reader, err = newArrowReader(reader)
+	return err
 }
 
-func (p *Parquet) mappedID(name string) (int, error) {
-	if p.mapping == nil {
-		p.mapping = p.view.Meta.NameMapping()
+func newArrowReader(reader *file.Reader) (_ *pqarrow.FileReader, err error) {
+	defer parallel.Recover(&err)
+	properties := pqarrow.ArrowReadProperties{BatchSize: batchRows, PreAllocBinaryData: true}
+	// Arrow's reader leaks on some errors, so it gets the garbage-collected heap.
+	return pqarrow.NewFileReader(reader, properties, memory.DefaultAllocator)
+}
+
+func (p *Parquet) named(err error) error {
+	if err == nil {
+		return nil
 	}
-	if p.mapping == nil {
-		return 0, fmt.Errorf("it has no field ids, and the table has no %s", table.DefaultNameMappingKey)
-	}
-	for _, f := range p.mapping {
-		if slices.Contains(f.Names, name) {
-			return f.ID(), nil
-		}
-	}
-	return -1, nil
+	return fmt.Errorf("%s: %w", p.File.FilePath(), err)
 }
 
 // Close closes the file.
@@ -139,11 +107,12 @@ func (p *Parquet) Close() { _ = p.source.Close() } // Closing after a read has n
 // ReadAt reads the file's own bytes.
 func (p *Parquet) ReadAt(b []byte, offset int64) (int, error) { return p.source.ReadAt(b, offset) }
 
-// Groups returns the number of row groups.
-func (p *Parquet) Groups() int { return len(p.Starts) - 1 }
-
-// Leaves returns the Parquet columns that hold a top-level field.
-func (p *Parquet) Leaves(fieldID int) []int { return p.leaves[fieldID] }
+// PageIndex returns the file's offset indexes.
+func (p *Parquet) PageIndex() (*pages.Index, error) {
+	return p.pageIndex.get(struct{}{}, func() (*pages.Index, error) {
+		return pages.ReadIndex(p, p.File.FileSizeBytes(), p.Meta)
+	})
+}
 
 // Group returns the whole of one row group as a batch, which the caller releases.
 func (p *Parquet) Group(ctx context.Context, g int, schema *iceberg.Schema) (arrow.RecordBatch, error) {
@@ -158,17 +127,46 @@ func (p *Parquet) Group(ctx context.Context, g int, schema *iceberg.Schema) (arr
 // schema. These are matched by field id, and may include row lineage.
 func (p *Parquet) Rows(ctx context.Context, g int, schema *iceberg.Schema) batch.Seq {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		r, err := p.newGroupReader(ctx, g, schema)
+		proj, err := p.projection(schema)
 		if err != nil {
-			yield(nil, fmt.Errorf("%s: %w", p.File.FilePath(), err))
+			yield(nil, p.named(err))
+			return
+		}
+		for rec, err := range p.decode(ctx, p.rowSource(g), proj) {
+			if !yield(rec, p.named(err)) {
+				return
+			}
+		}
+	}
+}
+
+// A rowSource is a row group of the file, or of an excerpt of it.
+type rowSource struct {
+	reader   *pqarrow.FileReader
+	group    int
+	rows     int64
+	position func(row int64) int64 // in the file
+}
+
+func (p *Parquet) rowSource(g int) rowSource {
+	return rowSource{
+		reader:   p.reader,
+		group:    g,
+		rows:     p.Starts[g+1] - p.Starts[g],
+		position: func(row int64) int64 { return p.Starts[g] + row },
+	}
+}
+
+func (p *Parquet) decode(ctx context.Context, from rowSource, proj *projection) batch.Seq {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		r := &groupReader{Parquet: p, projection: proj, from: from}
+		if err := r.open(ctx); err != nil {
+			yield(nil, err)
 			return
 		}
 		defer r.release()
-		for r.pos < r.end {
+		for r.row < from.rows {
 			rec, err := r.next(ctx)
-			if err != nil {
-				err = fmt.Errorf("%s: %w", p.File.FilePath(), err)
-			}
 			if !batch.Lend(yield, rec, err) {
 				return
 			}
@@ -179,28 +177,22 @@ func (p *Parquet) Rows(ctx context.Context, g int, schema *iceberg.Schema) batch
 // A groupReader reads one row group and projects it onto a schema.
 type groupReader struct {
 	*Parquet
-	pos, end int64
-	schema   *iceberg.Schema
-	out      *arrow.Schema
-	stored   pqarrow.RecordReader // nil if the file has none of the columns
+	projection *projection
+	from       rowSource
+	row        int64
+	stored     pqarrow.RecordReader // nil if the file has none of the columns
 }
 
-func (p *Parquet) newGroupReader(ctx context.Context, g int, schema *iceberg.Schema) (r *groupReader, err error) {
+func (r *groupReader) open(ctx context.Context) (err error) {
 	defer parallel.Recover(&err)
-	r = &groupReader{Parquet: p, pos: p.Starts[g], end: p.Starts[g+1], schema: schema}
-	if r.out, err = ArrowSchema(schema); err != nil {
-		return nil, err
+	if len(r.projection.leaves) == 0 || r.from.rows == 0 {
+		return nil
 	}
-	var leaves []int
-	for _, f := range schema.Fields() {
-		leaves = append(leaves, p.leaves[f.ID]...)
-	}
-	if len(leaves) == 0 || r.pos == r.end {
-		return r, nil
-	}
+	reader := *r.from.reader
+	reader.Manifest = r.projection.manifest
 	onHeap := compute.WithAllocator(ctx, memory.DefaultAllocator)
-	r.stored, err = p.reader.GetRecordReader(onHeap, leaves, []int{g})
-	return r, err
+	r.stored, err = reader.GetRecordReader(onHeap, r.projection.leaves, []int{r.from.group})
+	return err
 }
 
 func (r *groupReader) release() {
@@ -217,18 +209,18 @@ func (r *groupReader) next(ctx context.Context) (_ arrow.RecordBatch, err error)
 	var stored arrow.RecordBatch
 	switch {
 	case r.stored == nil:
-		stored = array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, r.end-r.pos))
+		stored = array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, r.from.rows-r.row))
 	case r.stored.Next():
 		stored = r.stored.RecordBatch()
 	default:
-		return nil, errors.Join(fmt.Errorf("cannot read past row %d", r.pos), r.stored.Err())
+		return nil, errors.Join(fmt.Errorf("cannot read past row %d", r.from.position(r.row)), r.stored.Err())
 	}
 	n := int(stored.NumRows())
-	defer func() { r.pos += int64(n) }()
+	defer func() { r.row += int64(n) }()
 	columns := level{&fields.Parts{Fields: stored.Schema().Fields(), Arrays: stored.Columns(), Len: n}, r.mapping}
-	return batch.Build(r.out, n, func(i int) (arrow.Array, error) {
-		f := r.schema.Field(i)
-		col, err := r.project(ctx, columns, f, r.out.Field(i).Type)
+	return batch.Build(r.projection.out, n, func(i int) (arrow.Array, error) {
+		f := r.projection.schema.Field(i)
+		col, err := r.project(ctx, columns, f, r.projection.out.Field(i).Type)
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
@@ -254,7 +246,7 @@ func (r *groupReader) inheritLineage(ctx context.Context, id int, stored *array.
 		case stored.IsValid(i):
 			b.UnsafeAppend(stored.Value(i))
 		case id == iceberg.RowIDFieldID:
-			b.UnsafeAppend(*first + r.pos + int64(i))
+			b.UnsafeAppend(*first + r.from.position(r.row+int64(i)))
 		default:
 			b.UnsafeAppend(r.File.Sequence)
 		}

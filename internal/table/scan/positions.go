@@ -27,6 +27,23 @@ func (s Positions) AddAll(other Positions) {
 	}
 }
 
+// removeAll takes out the positions of other, which must be no larger than s.
+func (s Positions) removeAll(other Positions) {
+	for i, word := range other {
+		s[i] &^= word
+	}
+}
+
+// keepRange takes out the positions outside [start, end).
+func (s Positions) keepRange(start, end int64) {
+	for pos := range s.Range(0, start) {
+		s.Remove(pos)
+	}
+	for pos := range s.Range(end, int64(len(s))*64) {
+		s.Remove(pos)
+	}
+}
+
 // Len counts the positions.
 func (s Positions) Len() int64 {
 	n := 0

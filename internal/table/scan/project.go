@@ -28,8 +28,7 @@ type level struct {
 func (l level) find(id int) int {
 	names := l.mapped(id).Names
 	return slices.IndexFunc(l.Fields, func(f arrow.Field) bool {
-		text, _ := f.Metadata.GetValue(table.ArrowParquetFieldIDKey)
-		if own, err := strconv.Atoi(text); err == nil && own >= 0 {
+		if own, ok := storedID(f); ok {
 			return own == id
 		}
 		return slices.Contains(names, f.Name)

@@ -76,6 +76,28 @@ func (v *View) Count(ctx context.Context, f *File, where *filter.Bound) (matchin
 
 // Matches returns the positions of the live rows of a file that match where.
 func (v *View) Matches(ctx context.Context, f *File, where *filter.Bound) (Positions, error) {
+	found, err := v.lookUp(ctx, f, where)
+	switch {
+	case err != nil:
+		return nil, err
+	case found == nil:
+		return v.scanMatches(ctx, f, where)
+	case found.exact && found.at != nil:
+		return found.at, nil
+	}
+	matches := NewPositions(f.Count())
+	for rows, err := range v.fetchMatches(ctx, f, found, iceberg.NewSchema(0), where) {
+		if err != nil {
+			return nil, err
+		}
+		for _, pos := range rows.positions {
+			matches.Add(pos)
+		}
+	}
+	return matches, nil
+}
+
+func (v *View) scanMatches(ctx context.Context, f *File, where *filter.Bound) (Positions, error) {
 	r, err := v.openSelection(ctx, f, iceberg.NewSchema(0), where)
 	if err != nil {
 		return nil, err
@@ -83,6 +105,9 @@ func (v *View) Matches(ctx context.Context, f *File, where *filter.Bound) (Posit
 	defer r.Close()
 	matches := NewPositions(f.Count())
 	for g := range r.Groups() {
+		if r.excludes(g, r.where) {
+			continue
+		}
 		for s, err := range r.group(ctx, g) {
 			if err != nil {
 				return nil, err

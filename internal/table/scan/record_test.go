@@ -22,7 +22,7 @@ func sampleRuns(t *testing.T, old, replacement string) (Runs, error) {
 	entry, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData,
 		path, iceberg.ParquetFile, nil, nil, nil, 5, int64(len(contents)))
 	require.NoError(t, err)
-	view := &View{FS: store.New(iceio.LocalFS{})}
+	view := &View{FS: store.New(iceio.LocalFS{}), footers: new(footers)}
 	return view.Runs(t.Context(), &File{DataFile: entry.Build(), note: &Note{}})
 }
 

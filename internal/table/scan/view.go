@@ -39,6 +39,7 @@ type View struct {
 
 	planned   atomic.Bool
 	indexing  atomic.Bool
+	footers   *footers // shared with the views at other snapshots
 	specs     memo[int, *partition.Spec]
 	manifests memo[int64, []iceberg.ManifestFile]
 	entries   memo[string, storedManifest]
@@ -63,7 +64,7 @@ func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 
 // Current returns the view of a table's current snapshot and schema.
 func Current(meta table.Metadata, fs *store.FS) *View {
-	return &View{Meta: meta, Snapshot: meta.CurrentSnapshot(), Schema: meta.CurrentSchema(), FS: fs}
+	return &View{Meta: meta, Snapshot: meta.CurrentSnapshot(), Schema: meta.CurrentSchema(), FS: fs, footers: new(footers)}
 }
 
 // At returns the view of another snapshot, read with the given schema.
@@ -73,7 +74,9 @@ func (v *View) At(snapshot *table.Snapshot, schema *iceberg.Schema) *View {
 }
 
 func (v *View) at(snapshot *table.Snapshot, schema *iceberg.Schema) *View {
-	return &View{Meta: v.Meta, Snapshot: snapshot, Schema: schema, FS: v.FS}
+	other := &View{Meta: v.Meta, Snapshot: snapshot, Schema: schema, FS: v.FS, footers: v.footers}
+	other.indexing.Store(v.indexing.Load())
+	return other
 }
 
 // SchemaOf returns the schema that a snapshot was written with.
@@ -117,7 +120,7 @@ func (v *View) Planned() bool { return v.planned.Load() }
 
 // LeaveIndexes lets later lookups through the view write. One that had to read the key
 // columns of a large file, and found its keys in few of the rows, then leaves an index on
-// those columns as a cache.
+// those columns as a cache. So do lookups through the views that [View.At] makes afterwards.
 func (v *View) LeaveIndexes() { v.indexing.Store(true) }
 
 // Spec returns a partition spec, resolved against the view's schema and, for

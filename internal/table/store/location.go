@@ -108,3 +108,12 @@ func (e redactedError) Error() string {
 }
 
 func (e redactedError) Unwrap() error { return e.cause }
+
+// ReadGap returns how far apart two stretches of a file may be for one read of both to be
+// quicker than two.
+func ReadGap(location string) int64 {
+	if _, local := LocalPath(location); local {
+		return 4 << 10
+	}
+	return 2 << 20 // A request costs as much as megabytes.
+}

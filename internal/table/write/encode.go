@@ -20,6 +20,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/keyindex"
+	"github.com/medallion/medallion/internal/table/pages"
 	"github.com/medallion/medallion/internal/table/scan"
 )
 
@@ -33,8 +34,7 @@ const (
 	// while it is in the processor's cache.
 	defaultPageBytes = 128 << 10
 
-	// producer marks our files, whose chunks are known to be safe to copy.
-	producer = "medallion"
+	defaultPageRows = 16 << 10
 )
 
 var codecs = map[string]compress.Compression{
@@ -52,6 +52,7 @@ type format struct {
 	sortOrderID int
 
 	groupRows, groupBytes int64
+	pageRows, pageBytes   int64
 
 	footer *metadata.FileMetaData // of a file with no rows
 	leaves [][]int                // the Parquet columns of each top-level field
@@ -76,16 +77,16 @@ func newFormat(meta table.Metadata, schema *iceberg.Schema) (*format, error) {
 		schema:     schema,
 		groupRows:  int64(max(1, props.GetInt(table.ParquetRowGroupLimitKey, defaultGroupRows))),
 		groupBytes: int64(min(maxGroupBytes, props.GetInt(table.ParquetRowGroupSizeBytesKey, maxGroupBytes))),
+		pageRows:   int64(max(1, props.GetInt(table.ParquetPageRowLimitKey, defaultPageRows))),
+		pageBytes:  int64(props.GetInt(table.ParquetPageSizeBytesKey, defaultPageBytes)),
 		// Version 1 pages and encodings are those that every engine reads.
 		props: []parquet.WriterProperty{
 			parquet.WithCompression(codec),
 			parquet.WithCompressionLevel(props.GetInt(table.ParquetCompressionLevelKey, level)),
-			parquet.WithDataPageSize(int64(max(1, props.GetInt(table.ParquetPageSizeBytesKey, defaultPageBytes)))),
 			parquet.WithDataPageVersion(parquet.DataPageV1),
 			parquet.WithMaxRowGroupLength(math.MaxInt64),
-			parquet.WithBatchSize(8192),
 			parquet.WithStoreDecimalAsInteger(true),
-			parquet.WithCreatedBy(parquet.DefaultCreatedBy + " (build " + producer + ")"),
+			parquet.WithCreatedBy(parquet.DefaultCreatedBy + " (build " + scan.Producer + ")"),
 		},
 	}
 	var err error
@@ -116,6 +117,7 @@ type chunk struct {
 	data          []byte
 	footer        *metadata.FileMetaData
 	group, column int
+	pages         []metadata.PageLocation // as the footer places them; nil if they are not known
 }
 
 // A group is an encoded row group.
@@ -135,64 +137,108 @@ var bufferPool = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 func (f *format) encode(columns [][]arrow.Array) (*group, error) {
 	g := &group{chunks: make([]chunk, f.footer.Schema.NumColumns()), buffer: bufferPool.Get().(*bytes.Buffer)}
 	g.buffer.Reset()
-	var fields []arrow.Field
-	var present [][]arrow.Array
-	var leaves []int
-	props := slices.Clip(f.props)
 	columns, made := f.withoutUnknown(columns)
 	defer batch.Release(made)
+	byPageRows := map[int64]*columnSet{}
 	for i, pieces := range columns {
 		if len(pieces) == 0 {
 			continue
 		}
-		field := f.stored[i]
-		if _, ready := pieces[0].(*array.Dictionary); ready {
-			field.Type = pieces[0].DataType()
-		} else if mostlyDistinct(pieces) {
-			props = append(props, parquet.WithDictionaryFor(field.Name, false))
-		} else if isBytes(field.Type) {
-			if dictionary := asDictionary(pieces); dictionary != nil {
-				field.Type, columns[i] = dictionary.DataType(), []arrow.Array{dictionary}
-			}
+		c := f.prepare(i, pieces)
+		rows := f.rowsPerPage(c.pieces)
+		if byPageRows[rows] == nil {
+			byPageRows[rows] = &columnSet{props: slices.Concat(f.props, pagesOf(rows))}
 		}
-		fields = append(fields, field)
-		present = append(present, columns[i])
-		leaves = append(leaves, f.leaves[i]...)
+		c.pieces = joined(c.pieces, rows)
+		byPageRows[rows].add(c)
 	}
-	if len(fields) == 0 {
-		return g, nil
-	}
-	footer, err := encodeFile(g.buffer, fields, present, props)
-	if err != nil {
-		return nil, err
-	}
-	g.rows = footer.NumRows
-	for i, leaf := range leaves {
-		start, length := chunkRange(footer, 0, i)
-		g.chunks[leaf] = chunk{data: g.buffer.Bytes()[start : start+length], footer: footer, column: i}
-	}
-	for i, pieces := range columns {
-		if len(pieces) == 0 {
-			continue
+	for _, set := range byPageRows {
+		if err := set.encode(g.buffer); err != nil {
+			return nil, err
 		}
-		meta := footer.RowGroups[0].Columns[g.chunks[f.leaves[i][0]].column].MetaData
-		if slices.ContainsFunc(pieces, hasNaN) && meta.Statistics != nil {
-			meta.Statistics = new(metadata.EncodedStatistics).SetNullCount(meta.Statistics.GetNullCount()).ToThrift()
+	}
+	for _, set := range byPageRows { // The buffer no longer moves.
+		if err := set.fill(g); err != nil {
+			return nil, err
 		}
 	}
 	return g, nil
 }
 
-func isBytes(dt arrow.DataType) bool { return dt.ID() == arrow.STRING || dt.ID() == arrow.BINARY }
-
-func chunkRange(footer *metadata.FileMetaData, group, column int) (start, length int64) {
-	meta := footer.RowGroups[group].Columns[column].MetaData
-	start = meta.DataPageOffset
-	if dict := meta.DictionaryPageOffset; dict != nil && *dict > 0 {
-		start = min(start, *dict)
-	}
-	return start, meta.TotalCompressedSize
+// A column is a top-level column of a row group, as it is to be encoded.
+type column struct {
+	field  arrow.Field
+	pieces []arrow.Array
+	leaves []int
+	plain  bool // whether it goes without a dictionary
 }
+
+func (f *format) prepare(i int, pieces []arrow.Array) column {
+	c := column{field: f.stored[i], pieces: pieces, leaves: f.leaves[i]}
+	switch _, ready := pieces[0].(*array.Dictionary); {
+	case ready:
+		c.field.Type = pieces[0].DataType()
+	case mostlyDistinct(pieces):
+		c.plain = true
+	case isBytes(c.field.Type):
+		if dictionary := asDictionary(pieces); dictionary != nil {
+			c.field.Type, c.pieces = dictionary.DataType(), []arrow.Array{dictionary}
+		}
+	}
+	return c
+}
+
+// A columnSet is columns that are encoded as one file, within a group's buffer.
+type columnSet struct {
+	columns []column
+	props   []parquet.WriterProperty
+
+	footer     *metadata.FileMetaData
+	start, end int
+}
+
+func (s *columnSet) add(c column) {
+	s.columns = append(s.columns, c)
+	if c.plain {
+		s.props = append(s.props, parquet.WithDictionaryFor(c.field.Name, false))
+	}
+}
+
+func (s *columnSet) encode(out *bytes.Buffer) (err error) {
+	fields, arrays := make([]arrow.Field, len(s.columns)), make([][]arrow.Array, len(s.columns))
+	for i, c := range s.columns {
+		fields[i], arrays[i] = c.field, c.pieces
+	}
+	s.start = out.Len()
+	s.footer, err = encodeFile(out, fields, arrays, s.props)
+	s.end = out.Len()
+	return err
+}
+
+// fill gives g the chunks of the set.
+func (s *columnSet) fill(g *group) error {
+	data := g.buffer.Bytes()[s.start:s.end]
+	index, err := pages.ReadIndex(bytes.NewReader(data), int64(len(data)), s.footer)
+	if err != nil {
+		return err
+	}
+	g.rows = s.footer.NumRows
+	at := 0
+	for _, c := range s.columns {
+		meta := s.footer.RowGroups[0].Columns[at].MetaData
+		if slices.ContainsFunc(c.pieces, hasNaN) && meta.Statistics != nil {
+			meta.Statistics = new(metadata.EncodedStatistics).SetNullCount(meta.Statistics.GetNullCount()).ToThrift()
+		}
+		for _, leaf := range c.leaves {
+			start, length := pages.ChunkRange(s.footer, 0, at)
+			g.chunks[leaf] = chunk{data: data[start:][:length], footer: s.footer, column: at, pages: index.Pages(nil, 0, at)}
+			at++
+		}
+	}
+	return nil
+}
+
+func isBytes(dt arrow.DataType) bool { return dt.ID() == arrow.STRING || dt.ID() == arrow.BINARY }
 
 // encodeFile writes a Parquet file with one row group, or none.
 func encodeFile(

@@ -2,6 +2,7 @@ package write
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/medallion/medallion/internal/table/keyindex"
+	"github.com/medallion/medallion/internal/table/pages"
 	"github.com/medallion/medallion/internal/table/partition"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/store"
@@ -38,7 +40,8 @@ type dataFile struct {
 	size   int64
 	footer *metadata.FileMetaData
 	index  *keyindex.Builder
-	runs   scan.Runs // nil unless the file's name says that it records them
+	pages  bytes.Buffer // the offset indexes, which the footer places from its start until finish
+	runs   scan.Runs    // nil unless the file's name says that it records them
 
 	entry iceberg.DataFile // set by finish
 }
@@ -88,13 +91,18 @@ func (f *dataFile) append(g *group) error {
 	for _, c := range g.chunks {
 		column := *c.footer.RowGroups[c.group].Columns[c.column]
 		meta := *column.MetaData
-		from, _ := chunkRange(c.footer, c.group, c.column)
+		from, _ := pages.ChunkRange(c.footer, c.group, c.column)
 		meta.DataPageOffset += f.size - from
 		if dict := meta.DictionaryPageOffset; dict != nil && *dict > 0 {
 			moved := *dict + f.size - from
 			meta.DictionaryPageOffset = &moved
 		}
 		column.MetaData, column.FileOffset = &meta, 0
+		column.ColumnIndexOffset, column.ColumnIndexLength = nil, nil
+		var err error
+		if column.OffsetIndexOffset, column.OffsetIndexLength, err = f.indexPages(c.pages, f.size-from); err != nil {
+			return err
+		}
 		rowGroup.Columns = append(rowGroup.Columns, &column)
 		rowGroup.TotalByteSize += meta.TotalUncompressedSize
 		if _, err := f.Write(c.data); err != nil {
@@ -111,6 +119,37 @@ func (f *dataFile) append(g *group) error {
 	return nil
 }
 
+// indexPages adds the offset index of a chunk that has moved by shift, and returns its place.
+func (f *dataFile) indexPages(locations []metadata.PageLocation, shift int64) (offset *int64, length *int32, err error) {
+	if len(locations) == 0 {
+		return nil, nil, nil
+	}
+	var index metadata.OffsetIndexBuilder
+	for _, page := range locations {
+		page.Offset += shift
+		err = errors.Join(err, index.AddPageLoc(page))
+	}
+	if err := errors.Join(err, index.Finish(0)); err != nil {
+		return nil, nil, err
+	}
+	start := int64(f.pages.Len())
+	_, err = index.WriteTo(&f.pages, nil)
+	size := int32(int64(f.pages.Len()) - start)
+	return &start, &size, err
+}
+
+func (f *dataFile) writePageIndexes() {
+	for _, rowGroup := range f.footer.RowGroups {
+		for _, column := range rowGroup.Columns {
+			if column.OffsetIndexOffset != nil {
+				*column.OffsetIndexOffset += f.size
+			}
+		}
+	}
+	_, _ = f.Write(f.pages.Bytes())
+	f.pages = bytes.Buffer{}
+}
+
 // finish completes the file and describes it for a manifest. target is the data
 // file that a delete file applies to.
 func (f *dataFile) finish(content iceberg.ManifestEntryContent, target *string) error {
@@ -120,6 +159,7 @@ func (f *dataFile) finish(content iceberg.ManifestEntryContent, target *string) 
 			return err
 		}
 	}
+	f.writePageIndexes()
 	start := f.size
 	_, err := f.footer.WriteTo(f, nil)
 	_, _ = f.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(f.size-start)), magic...))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -12,6 +11,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/keyindex"
+	"github.com/medallion/medallion/internal/table/pages"
 	"github.com/medallion/medallion/internal/table/scan"
 )
 
@@ -180,12 +180,11 @@ func (r *rewrite) copyable(c int) bool {
 	if !oneLeaf || iceberg.IsMetadataColumn(f.ID) {
 		return false
 	}
-	ours := strings.Contains(r.src.Meta.GetCreatedBy(), producer)
-	return ours && r.src.Meta.Schema.Column(old[0]).Equals(r.footer.Schema.Column(r.leaves[c][0]))
+	return r.src.Ours() && r.src.Meta.Schema.Column(old[0]).Equals(r.footer.Schema.Column(r.leaves[c][0]))
 }
 
 func (r *rewrite) copyChunk(group, leaf int) (chunk, error) {
-	start, length := chunkRange(r.src.Meta, group, leaf)
+	start, length := pages.ChunkRange(r.src.Meta, group, leaf)
 	if start < 0 || length < 0 || start+length > r.src.File.FileSizeBytes() {
 		return chunk{}, fmt.Errorf("%s: a column chunk lies outside the file", r.src.File.FilePath())
 	}
@@ -193,6 +192,11 @@ func (r *rewrite) copyChunk(group, leaf int) (chunk, error) {
 	if n, err := r.src.ReadAt(c.data, start); n < len(c.data) {
 		return chunk{}, fmt.Errorf("%s: %w", r.src.File.FilePath(), err)
 	}
+	index, err := r.src.PageIndex()
+	if err != nil {
+		return chunk{}, fmt.Errorf("%s: %w", r.src.File.FilePath(), err)
+	}
+	c.pages = index.Pages(nil, group, leaf)
 	return c, nil
 }
 
