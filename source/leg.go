@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/versioned"
@@ -85,13 +86,13 @@ func (p tablePosition) startOf(rows *scan.Arrival) tablePosition {
 // unfinished reports whether its snapshot has rows that have never been read.
 func (p tablePosition) unfinished() bool { return p.Part == partAll || p.Part == partAdded }
 
-// oldestNeeded returns the snapshot from which on all must be kept. The order of a
+// hold returns what keeps the snapshots that have yet to be read. The order of a
 // read of all rows may rest on any that there is.
-func (p tablePosition) oldestNeeded() (sequence, id int64) {
+func (p tablePosition) hold() commit.Hold {
 	if p.Format == arrivalFormat && p.Part == partAll {
-		return 0, 0
+		return commit.Hold{}
 	}
-	return p.Sequence, p.Snapshot
+	return commit.Hold{Sequence: p.Sequence, Snapshot: p.Snapshot}
 }
 
 // A leg is one part of one snapshot.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/run/part"
-	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/lake"
@@ -85,9 +83,8 @@ func (w Window) start(now time.Time) time.Time {
 // compaction adds none. It has one reader at a time,
 // and while a run has it, it refuses calls from outside that run.
 type Table struct {
+	follower
 	cfg      TableConfig
-	upstream *commit.Table
-	seat     *part.Seat
 	position tablePosition
 
 	// A run that commits along the way calls Read again for the rest, and must not
@@ -97,21 +94,17 @@ type Table struct {
 
 // NewTable returns a source that has read nothing yet.
 func NewTable(cfg TableConfig) (*Table, error) {
+	f, err := newFollower(cfg.Table, cfg.Reader, "the source")
 	switch w := cfg.Window; {
-	case cfg.Table == nil:
-		return nil, errors.New("source: Table is required")
-	case (*commit.Table)(cfg.Table).Joined():
-		return nil, errors.New("source: Table belongs to a transaction")
-	case cfg.Reader == "":
-		return nil, errors.New("source: Reader is required")
+	case err != nil:
+		return nil, err
 	case w.hours < 0 || w.days < 0:
 		return nil, errors.New("source: Window cannot be negative")
 	case !w.empty() && w.column == "":
 		return nil, errors.New("source: Window needs a column")
 	}
 	cfg.Columns = slices.Clone(cfg.Columns)
-	seat := part.NewSeat(fmt.Sprintf("the source of table %q", cfg.Table.Name()))
-	return &Table{cfg: cfg, upstream: (*commit.Table)(cfg.Table), seat: seat}, nil
+	return &Table{follower: f, cfg: cfg}, nil
 }
 
 // Name implements [medallion.Participant].
@@ -154,8 +147,7 @@ func (s *Table) Publish(ctx context.Context) error {
 	s.seat.Lock()
 	defer s.seat.Unlock()
 	s.continuing = s.interrupted
-	sequence, id := s.position.oldestNeeded()
-	return s.upstream.Wrap("source", s.upstream.Hold(ctx, s.cfg.Reader, sequence, id))
+	return s.moveHold(ctx, s.position.hold())
 }
 
 // Read implements [medallion.Source].
@@ -167,12 +159,8 @@ func (s *Table) Read(ctx context.Context) (array.RecordReader, error) {
 		}
 		return s.read(ctx, planned)
 	})
-	var gap *GapError
-	switch {
-	case errors.As(err, &gap):
-		return nil, err
-	case err != nil:
-		return nil, s.upstream.Wrap("source", err)
+	if err != nil {
+		return nil, s.wrap(err)
 	}
 	planned.RecordReader = rows
 	return planned, nil
@@ -191,10 +179,10 @@ func (s *Table) columns(view *scan.View) (*iceberg.Schema, *arrow.Schema, error)
 func (s *Table) schema(ctx context.Context) (*arrow.Schema, error) {
 	view, err := s.upstream.Load(ctx)
 	if err != nil {
-		return nil, s.upstream.Wrap("source", err)
+		return nil, s.wrap(err)
 	}
 	_, schema, err := s.columns(view)
-	return schema, s.upstream.Wrap("source", err)
+	return schema, s.wrap(err)
 }
 
 // reread returns the rows that a stage's backfill asks for, among those before the position.
@@ -226,7 +214,7 @@ func (s *Table) reread(ctx context.Context, b *part.Backfill) (array.RecordReade
 
 // read returns the rows after the position, and notes their plan in planned.
 func (s *Table) read(ctx context.Context, planned *plannedReader) (array.RecordReader, error) {
-	view, err := s.held(ctx)
+	view, err := s.held(ctx, s.position.hold())
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +238,7 @@ func (s *Table) read(ctx context.Context, planned *plannedReader) (array.RecordR
 			if err == nil {
 				s.position = p.after
 			}
-			if !batch.Lend(yield, p.rec, s.upstream.Wrap("source", err)) {
+			if !batch.Lend(yield, p.rec, s.wrap(err)) {
 				return
 			}
 		}
@@ -263,26 +251,6 @@ func (s *Table) now() time.Time {
 		return s.cfg.Clock.Now()
 	}
 	return s.upstream.Now()
-}
-
-// held returns the table with a hold in place that covers the position.
-func (s *Table) held(ctx context.Context) (*scan.View, error) {
-	view, err := s.upstream.Load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	holds, err := commit.Holds(view.Meta)
-	if err != nil {
-		return nil, err
-	}
-	sequence, id := s.position.oldestNeeded()
-	if hold, ok := holds[s.cfg.Reader]; ok && hold.Covers(sequence, id) {
-		return view, nil
-	}
-	if err := s.upstream.Hold(ctx, s.cfg.Reader, sequence, id); err != nil {
-		return nil, err
-	}
-	return s.upstream.Load(ctx)
 }
 
 // readLegs streams the rows of legs. The consumer releases each batch.

@@ -34,6 +34,10 @@ type Hold struct {
 	// Snapshot is its id, where it has no sequence number, as in format 1.
 	Snapshot int64 `json:"snapshot,omitempty"`
 
+	// Next is the id of the snapshot that a reader of changes has set out for, if its
+	// position does not land in one commit with what it writes.
+	Next int64 `json:"next,omitempty"`
+
 	// Time is when the reader last showed that it is alive.
 	Time time.Time `json:"time"`
 }
@@ -68,8 +72,14 @@ func Holds(meta table.Metadata) (map[string]Hold, error) {
 // is 0 for none. It makes no snapshot, and no commit at all if the hold is fresh and
 // has not moved.
 func (t *Table) Hold(ctx context.Context, reader string, sequence, id int64) error {
-	if sequence != 0 {
-		id = 0
+	return t.SetHold(ctx, reader, Hold{Sequence: sequence, Snapshot: id})
+}
+
+// SetHold is [Table.Hold] for all that a hold can say. It fills in the format and the time.
+func (t *Table) SetHold(ctx context.Context, reader string, hold Hold) error {
+	hold.Format = holdFormat
+	if hold.Sequence != 0 {
+		hold.Snapshot = 0
 	}
 	now := t.Now().UTC()
 	_, err := t.Update(ctx, func(view *scan.View) ([]table.Requirement, []table.Update, error) {
@@ -78,10 +88,11 @@ func (t *Table) Hold(ctx context.Context, reader string, sequence, id int64) err
 			return nil, nil, err
 		}
 		old, held := holds[reader]
-		if held && old.Sequence == sequence && old.Snapshot == id && now.Sub(old.Time) < holdRefresh {
+		unmoved := old.Sequence == hold.Sequence && old.Snapshot == hold.Snapshot && old.Next == hold.Next
+		if held && unmoved && now.Sub(old.Time) < holdRefresh {
 			return nil, nil, nil
 		}
-		hold := Hold{Format: holdFormat, Sequence: sequence, Snapshot: id, Time: now}
+		hold.Time = now
 		if old.Time.After(now) { // A clock that has stepped back must not make the reader look stalled.
 			hold.Time = old.Time
 		}

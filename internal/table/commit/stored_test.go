@@ -39,6 +39,19 @@ func TestStoredMetadataOpens(t *testing.T) {
 	assert.Equal(t, Checkpoints(view), StoredCheckpoints(meta.Properties()))
 }
 
+func TestStoredHoldWithANextSnapshotOpens(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile("testdata/hold-1-next.json")
+	require.NoError(t, err)
+	set := table.NewSetPropertiesUpdate(map[string]string{holdPrefix + "mirror": string(text)})
+	meta, err := Preview(storedMetadata(t), []table.Update{set})
+	require.NoError(t, err)
+	holds, err := Holds(meta)
+	require.NoError(t, err)
+	alive := time.Date(2026, time.June, 3, 8, 0, 0, 0, time.UTC)
+	assert.Equal(t, Hold{Format: 1, Sequence: 12, Next: 3055729675574597004, Time: alive}, holds["mirror"])
+}
+
 func TestNewerHoldIsRefused(t *testing.T) {
 	t.Parallel()
 	_, err := Holds(storedMetadata(t, `{\"format\":1,\"sequence\"`, `{\"format\":2,\"sequence\"`))
