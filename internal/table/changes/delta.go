@@ -5,7 +5,7 @@
 // compaction, compares the files and deletes at the ends of each span that is left, and
 // so learns which rows of which files have come and gone. [Delta.Net] then works on
 // values: it reads those rows and cancels equal ones, since a row that was only copied
-// is no change.
+// is no change. A [Feed] lays those rows out as Iceberg's changelog does.
 package changes
 
 import (
@@ -22,6 +22,7 @@ import (
 type Delta struct {
 	view           *scan.View
 	removed, added []scan.Excerpt
+	oldest         *table.Snapshot
 
 	// keepBytes is how much of the rows is kept in memory, rather than read twice.
 	keepBytes int64
@@ -35,7 +36,13 @@ const defaultKeepBytes = 32 << 20
 func Between(ctx context.Context, to *scan.View, from *table.Snapshot) (*Delta, error) {
 	d := &Delta{view: to, keepBytes: defaultKeepBytes}
 	to.NotePlanned()
-	for _, s := range spans(to, from) {
+	stops := route(to, from)
+	for _, stop := range stops {
+		if stop != nil && (d.oldest == nil || older(stop, d.oldest)) {
+			d.oldest = stop
+		}
+	}
+	for _, s := range spans(stops) {
 		removed, added, err := s.compare(ctx, to)
 		if err != nil {
 			return nil, err
@@ -50,6 +57,10 @@ func Between(ctx context.Context, to *scan.View, from *table.Snapshot) (*Delta, 
 
 // Size returns how many rows [Delta.Net] has to read. The net change is at most that.
 func (d *Delta) Size() int64 { return count(d.removed) + count(d.added) }
+
+// Oldest returns the oldest snapshot that the delta rests on, or nil if there is none.
+// While that and all later ones are kept, [Between] gives the same rows in the same order.
+func (d *Delta) Oldest() *table.Snapshot { return d.oldest }
 
 func count(excerpts []scan.Excerpt) (rows int64) {
 	for _, e := range excerpts {

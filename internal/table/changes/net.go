@@ -19,8 +19,8 @@ import (
 func (d *Delta) Net(
 	ctx context.Context, columns *iceberg.Schema, spillDir string, visit func(rec arrow.RecordBatch, removed bool) error,
 ) error {
-	sides := [2]batch.Seq{d.view.ReadExcerpts(ctx, d.removed, columns), d.view.ReadExcerpts(ctx, d.added, columns)}
-	if len(d.removed) > 0 && len(d.added) > 0 {
+	sides := d.sides(ctx, columns)
+	if !d.oneSided() {
 		read := &firstRead{room: d.keepBytes}
 		defer read.drop()
 		left, err := settle(ctx, sides, spillDir, read)
@@ -31,7 +31,8 @@ func (d *Delta) Net(
 			if read.whole() {
 				sides[side] = read.remaining(ctx, side, left[side])
 			} else {
-				sides[side] = d.view.ReadExcerpts(ctx, narrow(excerpts, left[side]), columns)
+				remaining, _ := split(excerpts, left[side])
+				sides[side] = d.view.ReadExcerpts(ctx, remaining, columns)
 			}
 		}
 	}
@@ -44,7 +45,7 @@ func (d *Delta) Net(
 	return nil
 }
 
-// balance returns which rows of each side the other lacks.
+// settle returns which rows of each side the other lacks.
 func settle(
 	ctx context.Context, sides [2]batch.Seq, spillDir string, read *firstRead,
 ) (left [2]netting.Left, err error) {
@@ -62,21 +63,45 @@ func settle(
 	return balance.Settle(ctx)
 }
 
-// narrow returns the rows of excerpts that are left.
-func narrow(excerpts []scan.Excerpt, left netting.Left) []scan.Excerpt {
-	var narrowed []scan.Excerpt
+// split divides the rows of excerpts into those that are left and those that cancelled.
+func split(excerpts []scan.Excerpt, left netting.Left) (remaining, cancelled []scan.Excerpt) {
 	var ordinal int64
 	for _, e := range excerpts {
-		at := scan.NewPositions(e.File.Count())
-		for pos := range positionsOf(e).All() {
+		all, at := positionsOf(e), scan.NewPositions(e.File.Count())
+		for pos := range all.All() {
 			if left.Has(ordinal) {
 				at.Add(pos)
 			}
 			ordinal++
 		}
-		narrowed = append(narrowed, scan.Excerpt{File: e.File, At: at})
+		remaining = append(remaining, scan.Excerpt{File: e.File, At: at})
+		cancelled = append(cancelled, scan.Excerpt{File: e.File, At: minus(all, at)})
 	}
-	return withoutEmpty(narrowed)
+	return withoutEmpty(remaining), withoutEmpty(cancelled)
+}
+
+// match divides a delta into the rows that have no equal in some columns on the other
+// side, and those that have.
+func (d *Delta) match(ctx context.Context, columns *iceberg.Schema, spillDir string) (alone, matched Delta, err error) {
+	alone, matched = *d, *d
+	matched.removed, matched.added = nil, nil
+	if d.oneSided() {
+		return alone, matched, nil
+	}
+	left, err := settle(ctx, d.sides(ctx, columns), spillDir, &firstRead{room: -1})
+	if err != nil {
+		return alone, matched, err
+	}
+	alone.removed, matched.removed = split(d.removed, left[netting.Old])
+	alone.added, matched.added = split(d.added, left[netting.New])
+	return alone, matched, nil
+}
+
+func (d *Delta) oneSided() bool { return len(d.removed) == 0 || len(d.added) == 0 }
+
+// sides streams the rows of each [netting.Side].
+func (d *Delta) sides(ctx context.Context, columns *iceberg.Schema) [2]batch.Seq {
+	return [2]batch.Seq{d.view.ReadExcerpts(ctx, d.removed, columns), d.view.ReadExcerpts(ctx, d.added, columns)}
 }
 
 // A firstRead keeps the rows of both sides, as long as all of them fit.

@@ -10,9 +10,11 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
+	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/changes"
 	"github.com/medallion/medallion/internal/table/scan"
+	"github.com/medallion/medallion/lake"
 )
 
 // A bag counts rows by their JSON. A negative count is of rows that were removed.
@@ -91,4 +93,43 @@ func (h history) checkSomePairs() {
 		require.Equal(h.t, want, h.net(delta, columns))
 		require.Equal(h.t, want, h.net(delta.WithBudget(0), columns))
 	}
+}
+
+func TestApplyingTheFeedReproducesTheTable(t *testing.T) {
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			h := newHistory(t, 50+seed, false)
+			for range 20 {
+				h.step()
+			}
+			schema, snapshots := h.view().Schema, h.snapshots()
+			for range 20 {
+				from, to := pick(h, snapshots...), pick(h, snapshots[1:]...)
+				q := lake.ChangeQuery{To: to.SnapshotID, Key: pick(h, nil, []string{"id"})}
+				if from != nil {
+					q.From = from.SnapshotID
+				}
+				require.Equal(t, h.rowsAt(to, schema), h.applied(h.rowsAt(from, schema), q))
+			}
+		})
+	}
+}
+
+// applied returns rows after the changes, and checks that the images of updates pair up.
+func (h history) applied(rows bag, q lake.ChangeQuery) bag {
+	feed, err := h.table.Changes(h.ctx, q)
+	require.NoError(h.t, err)
+	defer feed.Release()
+	for rec, err := range batch.All(h.ctx, feed) {
+		require.NoError(h.t, err)
+		rows.apply(rec, int(rec.NumCols())-3)
+		found, err := medallion.ToStructs[change](rec)
+		require.NoError(h.t, err)
+		for i, c := range found {
+			if c.Type == changes.UpdateBefore {
+				require.Equal(h.t, change{changes.UpdateAfter, c.ID, found[i+1].Zone}, found[i+1])
+			}
+		}
+	}
+	return rows.minus(nil)
 }

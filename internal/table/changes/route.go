@@ -12,14 +12,9 @@ import (
 // A span is two snapshots to compare. Nil is the empty table.
 type span struct{ from, to *table.Snapshot }
 
-// spans returns the way from a snapshot to the view's, without the steps that are
-// known to change no row.
-func spans(to *scan.View, from *table.Snapshot) []span {
-	if from == nil || to.Snapshot == nil {
-		return []span{{from, to.Snapshot}}
-	}
+// spans covers a route, but for the steps that are known to change no row.
+func spans(stops []*table.Snapshot) []span {
 	var found []span
-	stops := route(to, from)
 	start := stops[0]
 	for i, stop := range stops {
 		last := i == len(stops)-1
@@ -38,6 +33,9 @@ func spans(to *scan.View, from *table.Snapshot) []span {
 
 // compacts reports whether child has the very rows of parent, in other files.
 func compacts(parent, child *table.Snapshot) bool {
+	if parent == nil || child == nil {
+		return false
+	}
 	follows := child.ParentSnapshotID != nil && *child.ParentSnapshotID == parent.SnapshotID
 	return follows && scan.Operation(child) == table.OpReplace
 }
@@ -46,6 +44,9 @@ func compacts(parent, child *table.Snapshot) bool {
 // and on from there. Where that has expired, it leaps the gap. Any route gives the same
 // net change; this one meets the compactions.
 func route(to *scan.View, from *table.Snapshot) []*table.Snapshot {
+	if from == nil || to.Snapshot == nil {
+		return []*table.Snapshot{from, to.Snapshot}
+	}
 	back := slices.Collect(to.At(from, to.Schema).Ancestors())
 	forth := slices.Collect(to.Ancestors())
 	slices.Reverse(forth)

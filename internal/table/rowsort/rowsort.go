@@ -28,11 +28,15 @@ type Sorter struct {
 
 	// RunBytes is how much is sorted in memory at a time.
 	RunBytes int64
+
+	// SpillDir is where the runs go. The default is the temporary directory.
+	SpillDir string
 }
 
 // Sort lends rows to emit in order. Rows that compare equal keep their order.
+// All batches but the last have one and the same number of rows.
 func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.RecordBatch) error) error {
-	spilled := spool.New(0, "")
+	spilled := spool.New(0, s.SpillDir)
 	defer spilled.Close()
 	var (
 		runs    []*run

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -22,6 +23,21 @@ func Safe(text string) string {
 			b.WriteRune(r)
 		}
 		text = text[size:]
+	}
+	return b.String()
+}
+
+// SafeJSON is [Safe] for compact JSON, which stays JSON of the same value.
+func SafeJSON(text []byte) string {
+	var b strings.Builder
+	for _, r := range string(text) {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
 	}
 	return b.String()
 }
