@@ -36,8 +36,8 @@ type BackfillConfig struct {
 
 // Backfill takes rows that the stage has already read through its steps and its write
 // again, in the order in which they arrived and in one commit. Its Source must be a
-// source.Table, or wrap one. Rows that it has yet to read are left for [Stage.Run].
-// If Where selects no row, nothing is written or removed.
+// source.Table or a source.Changes, or wrap one. Rows that it has yet to read are left
+// for [Stage.Run]. If Where selects no row, nothing is written or removed.
 //
 // Steps with state start empty. Without Where, the state that they end with becomes
 // the stage's. A [Merge] lets a repaired row replace one of the same version. A dead

@@ -185,7 +185,8 @@ func TestPartsStandAloneAfterARun(t *testing.T) {
 func TestASourceHasOneReaderAtATime(t *testing.T) {
 	y := newYard(t)
 	y.deliver(scanAt(1, 0))
-	for _, src := range []medallion.Source{y.folder(), y.raw()} {
+	changes := ok(source.NewChanges(source.ChangesConfig{Table: y.bronze, Reader: "changes"}))
+	for _, src := range []medallion.Source{y.folder(), y.raw(), changes} {
 		first, second := ok(src.Read(y.ctx)), ok(src.Read(y.ctx))
 		assert.True(t, second.Next())
 		assert.False(t, first.Next())

@@ -4,10 +4,11 @@
 //     records for a Bronze table or as typed rows.
 //   - [Table] takes the rows that a table has gained, and perhaps a window of
 //     earlier ones too.
+//   - [Changes] takes a table's inserts, updates and deletes.
 //   - [Decoder] is the step from raw records to typed rows.
 //   - [ReadFiles] reads given files once, with no checkpoint.
 //
-// Files and Table are each a [github.com/medallion/medallion.Participant],
+// Files, Table and Changes are each a [github.com/medallion/medallion.Participant],
 // whose position lands in the same commit as the rows. Bad records go to
 // [github.com/medallion/medallion.Reject]: they are dead letters or errors,
 // and are never dropped or turned into NULL.

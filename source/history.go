@@ -14,8 +14,9 @@ import (
 	"github.com/medallion/medallion/internal/table/scan"
 )
 
-// A GapError means that the rows a table has gained between two snapshots cannot
-// be told. Nothing was read. [TableConfig.Rescan] gets past any gap.
+// A GapError means that the rows a table has gained between two snapshots, or its
+// changes, cannot be told. Nothing was read. [TableConfig.Rescan] gets a [Table] past
+// any gap; [Changes] has to start again.
 type GapError struct {
 	// Table is the name of the table that is read.
 	Table string
@@ -27,6 +28,8 @@ type GapError struct {
 	// Cause is "expired", "rolled back", "recreated", or "rewritten" for a commit
 	// that updated or deleted rows.
 	Cause string
+
+	ofChanges bool
 }
 
 func (e *GapError) Error() string {
@@ -37,6 +40,9 @@ func (e *GapError) Error() string {
 	case "rewritten":
 		what = "rows were updated or deleted"
 		remedy = "set Rewrites to read the rows that were written, or Rescan to read the whole table again"
+	}
+	if e.ofChanges {
+		remedy = "start again with an empty target, a new checkpoint and a new Reader"
 	}
 	return fmt.Sprintf("source: table %q: between snapshots %d and %d %s; %s", e.Table, e.From, e.To, what, remedy)
 }

@@ -42,6 +42,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		newOrphans(),
 		newMaintain(),
 		newRollback(),
+		newChanges(),
 		newDeadLetters(),
 		newCheckpoint(),
 	)

@@ -40,7 +40,7 @@ func (w backfill) restore(ctx context.Context, a *attempt) error {
 		return err
 	}
 	if !a.Backfill.Served && w.Checkpoint.Name != "" {
-		return errors.New("a backfill reads a raw table again, and the Source is no source.Table")
+		return errors.New("a backfill reads a raw table again, and the Source is no source.Table or source.Changes")
 	}
 	if err := a.settle(ctx, w.stepParticipants()); err != nil {
 		return err

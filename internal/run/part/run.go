@@ -31,6 +31,7 @@ type Run struct {
 
 	outer   *Attempt // the attempt from within which the run was started
 	claimed []any
+	atEnd   []func()
 	ended   chan struct{}
 }
 
@@ -87,8 +88,23 @@ func (r *Run) claim() (owner *Run, contested any) {
 	return nil, nil
 }
 
+// OnEnd makes [Run.End] call free, for a part that keeps something from one commit of
+// the run to the next.
+func (r *Run) OnEnd(free func()) {
+	owners.Lock()
+	defer owners.Unlock()
+	r.atEnd = append(r.atEnd, free)
+}
+
 // End gives up the run's parts.
 func (r *Run) End() {
+	owners.Lock()
+	atEnd := r.atEnd
+	owners.Unlock()
+	for _, free := range atEnd {
+		free()
+	}
+
 	owners.Lock()
 	defer owners.Unlock()
 	for _, p := range r.claimed {
