@@ -17,14 +17,9 @@ import (
 	"github.com/medallion/medallion/internal/table/write"
 )
 
-const (
-	// ownCommit marks, in a snapshot's summary, the commits of a derived table's runs.
-	ownCommit = "medallion.derived"
-
-	// maxBehind is how many snapshots that change no row an input may gain before the
-	// position moves for them alone, so that they can expire.
-	maxBehind = 32
-)
+// maxBehind is how many snapshots that change no row an input may gain before the
+// position moves for them alone, so that they can expire.
+const maxBehind = 32
 
 // refresh is one attempt at a run's commit. It rebuilds if it is given a reason, or finds one.
 func (t *Table) refresh(ctx context.Context, tx *commit.Tx, reason string) (Result, error) {
@@ -117,8 +112,8 @@ func (w *work) increment(ctx context.Context, was position, next *position) erro
 	case err != nil:
 		return err
 	case foreign:
-		next.Repaired = w.target.Snapshot.SnapshotID
-		return rebuildError("another writer has changed it")
+		next.Repaired = markOf(w.target.Snapshot).Snapshot
+		return rebuildError("another writer may have changed it")
 	}
 
 	deltas := make([]*changes.Delta, len(w.inputs))
@@ -151,22 +146,21 @@ func snapshotsSince(view *scan.View, from *table.Snapshot) (n int) {
 	return n
 }
 
-// changedByOthers reports whether the target's rows have changed since its last run, as
-// far as its snapshots reach.
+// changedByOthers reports whether the target's rows may have changed since its last run.
 func changedByOthers(ctx context.Context, target *scan.View) (bool, error) {
 	for s := range target.Ancestors() {
-		if s.Summary != nil && s.Summary.Properties[ownCommit] != "" {
-			break
+		if commit.IsDerived(s) {
+			return false, nil
 		}
 		if s.Summary != nil && s.Summary.Operation == table.OpReplace {
 			continue
 		}
 		added, removed, err := target.Changes(ctx, s)
 		if err != nil || len(added)+len(removed) > 0 {
-			return err == nil, err
+			return true, err
 		}
 	}
-	return false, nil
+	return true, nil
 }
 
 // stage writes what differs, for tx to commit.
@@ -183,7 +177,7 @@ func (w *work) stage(ctx context.Context, tx *commit.Tx) (Result, error) {
 	if w.widened {
 		tx.SetSchema(w.target.Schema)
 	}
-	tx.SetSummary(ownCommit, "true")
+	tx.SetSummary(commit.DerivedKey, "true")
 	return Result{
 		Keys:       w.keys.Load(),
 		Read:       w.read.Load(),

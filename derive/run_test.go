@@ -83,6 +83,10 @@ func TestARunSaysWhyItRebuilt(t *testing.T) {
 	rebuilds("another writer", 1)
 	ok(lake.ReplaceStructs(s.ctx, s.lines, lake.Filter{}, all[line](s, s.lines)))
 	rebuilds("another writer", 0)
+	ok(lake.AppendStructs(s.ctx, s.lines, all[line](s, s.lines)))
+	ok(maintenance.Run(s.ctx, s.lines, tidyUp))
+	require.Len(t, s.snapshots(s.lines), 1)
+	rebuilds("another writer", 0)
 
 	require.NoError(t, (*commit.Table)(s.orders).Transact(s.ctx, func(tx *commit.Tx) error {
 		dropAndAdd := func(f *iceberg.NestedField) {

@@ -165,10 +165,12 @@ func TestPipelineMetricsKeepTotalsAndTheLastRun(t *testing.T) {
 	m, err := health.NewPipelineMetrics(health.PipelineConfig{Name: "shop", Clock: clock})
 	require.NoError(t, err)
 	m.Observe("silver", medallion.Stats{
-		Read:        10,
-		DeadLetters: 1,
-		Dropped:     map[string]int64{"paid": 3},
-		Watermark:   time.Unix(940, 0),
+		Read:           10,
+		DeadLetters:    1,
+		Dropped:        map[string]int64{"paid": 3},
+		Watermark:      time.Unix(940, 0),
+		Rebuilt:        "it is new",
+		KeysRecomputed: 4,
 	}, 2, true)
 	clock.Advance(time.Minute)
 	m.Observe("silver", medallion.Stats{Read: 5, Dropped: map[string]int64{"bad\xff": 1}}, 0.5, false)
@@ -185,6 +187,8 @@ func TestPipelineMetricsKeepTotalsAndTheLastRun(t *testing.T) {
 		`dead_letters_total{} 1`, `runs_total{result="failure"} 1`, `runs_total{result="success"} 1`,
 		`last_run_duration_seconds{} 0.5`,
 		`last_run_success{} 0`,
+		`rebuilds_total{} 1`,
+		`recomputed_keys_total{} 4`,
 		`last_success_timestamp_seconds{} 1000`,
 		`watermark_lag_seconds{} 120`,
 	})

@@ -42,6 +42,7 @@ type PipelineMetrics struct {
 type task struct {
 	total, last         medallion.Stats
 	successes, failures int64
+	rebuilds            int64
 	seconds             float64
 	succeeded           bool
 	lastSuccess         time.Time
@@ -68,6 +69,9 @@ func (m *PipelineMetrics) Observe(name string, stats medallion.Stats, seconds fl
 	t.seconds = seconds
 	t.succeeded = succeeded
 	t.lag = now.Sub(t.total.Watermark)
+	if stats.Rebuilt != "" {
+		t.rebuilds++
+	}
 	if succeeded {
 		t.successes, t.lastSuccess = t.successes+1, now
 	} else {
@@ -130,6 +134,10 @@ func (t task) collect(s sink) {
 	s.counter("medallion_task_dead_letters_total", "Records rejected.", t.total.DeadLetters)
 	s.counter("medallion_task_recomputed_partitions_total", "Source partitions processed again.",
 		t.total.PartitionsRecomputed)
+	if t.total.KeysRecomputed+t.rebuilds > 0 {
+		s.counter("medallion_task_recomputed_keys_total", "Derived keys worked out again.", t.total.KeysRecomputed)
+		s.counter("medallion_task_rebuilds_total", "Runs that rebuilt a derived table.", t.rebuilds)
+	}
 	s.counter("medallion_task_compacted_files_total", "Data files that compaction replaced.", t.total.FilesCompacted)
 	s.counter("medallion_task_expired_snapshots_total", "Snapshots that expiry removed.", t.total.SnapshotsExpired)
 

@@ -139,6 +139,13 @@ func writeList(fs *store.FS, meta table.Metadata, s *table.Snapshot, list []iceb
 	return fs.WriteFile(s.ManifestList, buf.Bytes())
 }
 
+// DerivedKey marks, in a summary, the commit of a derived table's run. Our later commits
+// carry it on for as long as they change no row, so it outlasts expiry.
+const DerivedKey = "medallion.derived"
+
+// IsDerived reports whether a snapshot is known to have the rows that such a run left.
+func IsDerived(s *table.Snapshot) bool { return valueOf(s.Summary).Properties[DerivedKey] != "" }
+
 // totals names the counts that a summary carries on from its parent's.
 var totals = []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"}
 
@@ -162,6 +169,9 @@ func summarize(
 		s.Operation = table.OpAppend
 	case plus["data-files"] == 0:
 		s.Operation = table.OpDelete
+	}
+	if parent != nil && IsDerived(parent) && (rewrite || len(added)+len(removed) == 0) {
+		s.Properties[DerivedKey] = "true"
 	}
 	for name, n := range plus {
 		s.Properties["added-"+name] = strconv.FormatInt(n, 10)
