@@ -168,7 +168,8 @@ func (q ChangeQuery) ends(view *scan.View) (from, to *table.Snapshot, err error)
 		if id == 0 {
 			continue
 		}
-		if ends[i] = view.Meta.SnapshotByID(id); ends[i] == nil {
+		ends[i] = view.Meta.SnapshotByID(id)
+		if ends[i] == nil {
 			return nil, nil, &ExpiredError{From: q.From, To: q.To, Missing: id}
 		}
 	}

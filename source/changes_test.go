@@ -279,7 +279,8 @@ func TestARunGoesOnWithinALargeUpdateAndThenToTheHead(t *testing.T) {
 	killed, writes := stage, 0
 	killed.CheckpointRows = 1
 	killed.Write = func(ctx context.Context, tx *lake.Table, rows array.RecordReader) (medallion.Stats, error) {
-		if writes++; writes == 3 {
+		writes++
+		if writes == 3 {
 			return medallion.Stats{}, errors.New("killed")
 		}
 		return pipeline.Append()(ctx, tx, rows)

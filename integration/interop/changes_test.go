@@ -19,7 +19,8 @@ type feedChange = lake.Change[feedRow]
 
 func feedSince(t *testing.T, table *lake.Table, from int64) (found []feedChange) {
 	t.Helper()
-	for c, err := range lake.StreamChanges[feedRow](t.Context(), table, lake.ChangeQuery{From: from, Key: []string{"id"}}) {
+	q := lake.ChangeQuery{From: from, Key: []string{"id"}}
+	for c, err := range lake.StreamChanges[feedRow](t.Context(), table, q) {
 		require.NoError(t, err)
 		found = append(found, c)
 	}
@@ -45,8 +46,9 @@ var sparksChanges = []struct {
 	{"UPDATE @t SET n = n WHERE id = 6", nil},
 	{"CALL default.system.rewrite_data_files(table => '@t', options => map('rewrite-all', 'true'))", nil},
 	{
-		`MERGE INTO @t t USING (VALUES (4L, 1L, ''), (7L, 1L, 'moved'), (8L, 0L, ''), (99L, 1L, 'new')) s(id, n, region)
-		ON t.id = s.id
+		`MERGE INTO @t t USING (
+			SELECT * FROM VALUES (4L, 1L, ''), (7L, 1L, 'moved'), (8L, 0L, ''), (99L, 1L, 'new') AS v(id, n, region)
+		) s ON t.id = s.id
 		WHEN MATCHED AND s.n = 0 THEN DELETE
 		WHEN MATCHED THEN UPDATE SET *
 		WHEN NOT MATCHED THEN INSERT *`,

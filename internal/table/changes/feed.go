@@ -107,7 +107,8 @@ func after(excerpts []scan.Excerpt, skip int64) []scan.Excerpt {
 	}
 	rest := scan.Excerpt{File: excerpts[0].File, At: scan.NewPositions(excerpts[0].File.Count())}
 	for pos := range positionsOf(excerpts[0]).All() {
-		if skip--; skip < 0 {
+		skip--
+		if skip < 0 {
 			rest.At.Add(pos)
 		}
 	}

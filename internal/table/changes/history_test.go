@@ -87,7 +87,8 @@ func (f fixture) rewriteManifests() {
 }
 
 func (f fixture) expire(retain int) {
-	_, err := maintenance.Expire(f.ctx, f.table, maintenance.ExpireConfig{OlderThan: maintenance.AnyAge, RetainLast: retain})
+	cfg := maintenance.ExpireConfig{OlderThan: maintenance.AnyAge, RetainLast: retain}
+	_, err := maintenance.Expire(f.ctx, f.table, cfg)
 	require.NoError(f.t, err)
 }
 

@@ -33,7 +33,8 @@ func (h history) follow(stage pipeline.Stage, cfg source.ChangesConfig, fault bo
 	write, left := stage.Write, h.random.IntN(3)
 	stage.Source, stage.CheckpointRows = feed, 1
 	stage.Write = func(ctx context.Context, tx *lake.Table, rows array.RecordReader) (medallion.Stats, error) {
-		if left--; fault && left < 0 {
+		left--
+		if fault && left < 0 {
 			return medallion.Stats{}, errKilled
 		}
 		return write(ctx, tx, rows)
