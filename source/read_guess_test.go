@@ -64,12 +64,14 @@ func TestAColumnOfKnownFractionsSettlesTheDecimalMark(t *testing.T) {
 
 func TestPricesWithCommasStayNumbersBesideAColumnWithPoints(t *testing.T) {
 	for text, want := range map[string]string{
-		"lat;v\n52.52;12,50\n48.1;3,99\n":           "lat float64, v float64",
-		"lat,v\n52.52,\"7,05\"\n48.1,3\n":           "lat float64, v float64",
-		"lat\tv\n52.52\t1.234,5\n48.1\t7,9\n":       "lat float64, v float64",
-		"lat;v\n52.52;9,7\n48.1;3,4\n":              "lat float64, v utf8",
-		"lat;v\n52.52;10,12\n48.1;14,16\n48.2;11\n": "lat float64, v utf8",
-		"lat,v\n52.52,\"10,12\"\n48.1,\"14,16\"\n":  "lat float64, v utf8",
+		"lat;v\n52.52;12,50\n48.1;3,99\n":             "lat float64, v float64",
+		"lat,v\n52.52,\"7,05\"\n48.1,3\n":             "lat float64, v float64",
+		"lat\tv\n52.52\t1.234,5\n48.1\t7,9\n":         "lat float64, v float64",
+		"lat;v\n" + strings.Repeat("52.52;12,5\n", 8): "lat float64, v float64",
+		"lat;v\n" + strings.Repeat("52.52;7,9\n", 8):  "lat float64, v utf8",
+		"lat;v\n52.52;9,7\n48.1;3,4\n":                "lat float64, v utf8",
+		"lat;v\n52.52;10,12\n48.1;14,16\n48.2;11\n":   "lat float64, v utf8",
+		"lat,v\n52.52,\"10,12\"\n48.1,\"14,16\"\n":    "lat float64, v utf8",
 	} {
 		assert.Equal(t, want, must(readText(t, "f.csv", text, source.Dialect{}))[0], text)
 	}

@@ -44,7 +44,12 @@ type guess struct {
 // commas says that they are numbers.
 func (g *guess) listLike() bool {
 	c := &g.commas
-	return c.values > 0 && !c.unlikeAList && (g.commaDelimited || !c.likeMoney())
+	if c.values == 0 || c.unlikeAList {
+		return false
+	}
+	const many = 8 // So many lists would hardly all be pairs.
+	likeNumbers := c.likeMoney() || c.values >= many && c.unordered
+	return g.commaDelimited || !likeNumbers
 }
 
 // widths is what tells whether text sorts as a reader would sort it.
