@@ -71,13 +71,17 @@ func newUnion(cfg ReadConfig, opts decode.Options) *union {
 		byFile:   map[string][]string{},
 	}
 	u.inference = decode.NewInference(given.Fields(), opts)
-	var ordered []string
+	var ordered, keys []string
 	for _, e := range cfg.Expect {
 		if e.Ordered {
 			ordered = append(ordered, e.Name)
 		}
+		if e.Key {
+			keys = append(keys, e.Name)
+		}
 	}
 	u.inference.WillOrder(ordered)
+	u.inference.WillMatch(keys)
 	if u.open {
 		u.inference.Extend()
 	}

@@ -45,6 +45,10 @@ type Expected struct {
 	// Required rejects a record that has no value for it.
 	Required bool
 
+	// Key is for a column that identifies a row. If its numbers are all whole, it is a
+	// long even where they are written as 1.0, as pandas may.
+	Key bool
+
 	// Ordered is for a column whose values will be compared, such as a version.
 	// Integers that JSON quotes are then integers. Text that may not sort as it was
 	// meant to, such as v9 and v10, is an error, and so is a column with no values.

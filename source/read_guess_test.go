@@ -77,6 +77,17 @@ func TestPricesWithCommasStayNumbersBesideAColumnWithPoints(t *testing.T) {
 	}
 }
 
+func TestAKeyOfWholeNumbersIsALongHoweverItIsWritten(t *testing.T) {
+	cfg := source.ReadConfig{Expect: []source.Expected{{Name: "id", Key: true}}}
+	for text, want := range map[string]string{
+		"ID,v\n1.0,1.0\n2,2\n":   "id int64, v float64",
+		`{"id":1.0,"v":1.0}`:     "id int64, v float64",
+		"id,v\n1.0,1.0\n2.5,2\n": "id float64, v float64",
+	} {
+		assert.Equal(t, want, must(readAll(medalliontest.Context(t), cfg, put(t, t.TempDir(), "f.txt", text)))[0])
+	}
+}
+
 func TestACharsetConvertsWholeFiles(t *testing.T) {
 	for charset, texts := range map[string][2]string{
 		"gbk":          {"\xc2\xa5", "楼"}, // Its bytes are valid UTF-8 too.

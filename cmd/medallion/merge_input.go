@@ -78,7 +78,7 @@ func (c *mergeCommand) respell(columns []string) {
 func (c *mergeCommand) expected() []source.Expected {
 	var columns []source.Expected
 	for _, name := range c.cfg.Key {
-		columns = append(columns, source.Expected{Name: name, Required: true})
+		columns = append(columns, source.Expected{Name: name, Required: true, Key: true})
 	}
 	for _, name := range c.cfg.Version {
 		columns = append(columns, source.Expected{Name: name, Required: true, Ordered: true})

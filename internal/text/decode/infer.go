@@ -19,6 +19,7 @@ type Inference struct {
 	given      []arrow.Field
 	givenNames *Names
 	ordered    *Names
+	keys       []string
 	extend     bool
 
 	root      guess
@@ -49,6 +50,9 @@ func (in *Inference) Extend() { in.extend = true }
 // WillOrder names the columns whose values will be compared. In them an integer is
 // one even if JSON quotes it.
 func (in *Inference) WillOrder(names []string) { in.ordered = NewNames(names) }
+
+// WillMatch names the columns that identify a row. In them 1.0 is an integer.
+func (in *Inference) WillMatch(names []string) { in.keys = names }
 
 // NextFile says that the records which follow are another file's.
 func (in *Inference) NextFile() { in.fileStart = in.objects }
@@ -313,6 +317,12 @@ func (in *Inference) Fields() []arrow.Field {
 	for _, g := range in.root.children {
 		if g.listLike() && in.sawPoint { // One of the two marks is none, and text changes no value.
 			g.saw |= sawText
+		}
+	}
+	for _, name := range in.keys {
+		if at := in.root.names.Find(name); at >= 0 && in.root.children[at].saw&sawWhole != 0 {
+			key := in.root.children[at]
+			key.saw = key.saw&^sawWhole | sawInt
 		}
 	}
 	return in.root.fields()
