@@ -20,6 +20,10 @@ import (
 // promised order. So the rows that it makes for a key must depend on that key's input
 // alone: not on other keys, on the order of rows, or on the time. A row of another key
 // is an error.
+//
+// Its columns go to the target's by name. Any number goes to any numeric column, a date
+// to a timestamp, and midnight in UTC to a date. A float column takes the nearest value;
+// in the others, a value that would change is an error.
 type Func struct {
 	call  func(ctx context.Context, inputs map[string]arrow.RecordBatch) (arrow.RecordBatch, error)
 	reads map[string][]string // the columns of each input; nil if it does not say

@@ -195,10 +195,24 @@ func (p *functionPlan) call(ctx context.Context, part shuffle.Part) (asked keySe
 		return nil, errors.New("Func returned a nil batch; for no rows, return an empty one")
 	}
 	defer result.Release()
-	if err := p.out.Add(ctx, result, func(rec arrow.RecordBatch) error { return p.checkAsked(rec, asked) }); err != nil {
+	if err := p.accept(ctx, result, asked); err != nil {
 		return nil, fmt.Errorf("the result of Func: %w", err)
 	}
 	return asked, nil
+}
+
+// accept borrows the function's result for some keys, as new rows of the target.
+func (p *functionPlan) accept(ctx context.Context, result arrow.RecordBatch, asked keySet) error {
+	target, err := scan.ArrowSchema(p.target.Schema)
+	if err != nil {
+		return err
+	}
+	rows, err := batch.Coerce(ctx, result, target)
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+	return p.out.Add(ctx, rows, func(rec arrow.RecordBatch) error { return p.checkAsked(rec, asked) })
 }
 
 // gather returns the rows of a node for a call, given those of the earlier ones.

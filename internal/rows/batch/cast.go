@@ -158,9 +158,9 @@ func Cast(ctx context.Context, arr arrow.Array, to arrow.DataType) (arrow.Array,
 	}
 	switch to := to.(type) {
 	case *arrow.StructType:
-		return castStruct(ctx, arr.(*array.Struct), to)
+		return castStruct(ctx, arr.(*array.Struct), to, Cast)
 	case *arrow.MapType, *arrow.ListType:
-		return castList(ctx, arr.(array.ListLike), to.(arrow.ListLikeType))
+		return castList(ctx, arr.(array.ListLike), to.(arrow.ListLikeType), Cast)
 	case *arrow.TimestampType:
 		return castTimestamp(ctx, arr.(*array.Timestamp), to)
 	case *arrow.Decimal128Type:
@@ -284,13 +284,16 @@ func nest(
 	return array.MakeFromData(data)
 }
 
-func castStruct(ctx context.Context, arr *array.Struct, to *arrow.StructType) (arrow.Array, error) {
+// A caster converts the parts of a nested array.
+type caster func(ctx context.Context, arr arrow.Array, to arrow.DataType) (arrow.Array, error)
+
+func castStruct(ctx context.Context, arr *array.Struct, to *arrow.StructType, cast caster) (arrow.Array, error) {
 	from := arr.DataType().(*arrow.StructType)
-	return castFields(ctx, arr, to, func(i int) (int, bool) { return from.FieldIdx(to.Field(i).Name) })
+	return castFields(ctx, arr, to, cast, func(i int) (int, bool) { return from.FieldIdx(to.Field(i).Name) })
 }
 
 func castFields(
-	ctx context.Context, arr *array.Struct, to *arrow.StructType, source func(i int) (int, bool),
+	ctx context.Context, arr *array.Struct, to *arrow.StructType, cast caster, source func(i int) (int, bool),
 ) (arrow.Array, error) {
 	children := make([]arrow.Array, to.NumFields())
 	defer Release(children)
@@ -300,7 +303,7 @@ func castFields(
 			children[i] = Nulls(ctx, f.Type, arr.Len())
 			continue
 		}
-		child, err := Cast(ctx, arr.Field(j), f.Type)
+		child, err := cast(ctx, arr.Field(j), f.Type)
 		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", f.Name, err)
 		}
@@ -309,7 +312,7 @@ func castFields(
 	return nest(ctx, arr, to, nil, children), nil
 }
 
-func castList(ctx context.Context, arr array.ListLike, to arrow.ListLikeType) (arrow.Array, error) {
+func castList(ctx context.Context, arr array.ListLike, to arrow.ListLikeType, cast caster) (arrow.Array, error) {
 	offsets := newBuffer(Allocator(ctx), 4*(arr.Len()+1))
 	defer offsets.Release()
 	ends := arrow.GetData[int32](offsets.Bytes())
@@ -333,9 +336,9 @@ func castList(ctx context.Context, arr array.ListLike, to arrow.ListLikeType) (a
 	var values arrow.Array
 	if to.ID() == arrow.MAP { // Writers disagree on the names of a map's two fields.
 		byPosition := func(i int) (int, bool) { return i, true }
-		values, err = castFields(ctx, used.(*array.Struct), to.Elem().(*arrow.StructType), byPosition)
+		values, err = castFields(ctx, used.(*array.Struct), to.Elem().(*arrow.StructType), cast, byPosition)
 	} else {
-		values, err = Cast(ctx, used, to.Elem())
+		values, err = cast(ctx, used, to.Elem())
 	}
 	if err != nil {
 		return nil, err
