@@ -124,6 +124,13 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 	}
 }
 
+func TestNothingLinksDuckDBWithoutItsTag(t *testing.T) {
+	for name, paths := range listPackages(t, "Deps", "./...") {
+		assert.Empty(t, within(paths, "github.com/duckdb"), name)
+		assert.Empty(t, within(paths, module+"/derive/duckdb"), name)
+	}
+}
+
 func TestCopiedExamplesNeedNothingInternal(t *testing.T) {
 	for _, field := range []string{"Imports", "TestImports", "XTestImports"} {
 		examples := listPackages(t, field, "./examples/...")
