@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/medallion/medallion/internal/table/commit"
+	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/keyindex"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/maintenance"
@@ -155,6 +156,27 @@ func TestKeyIndexesGoWithTheirFiles(t *testing.T) {
 	f.expire(allButOne)
 	index := keyindex.Location(f.view().Meta, f.live().Data[0].FilePath())
 	assert.Equal(t, []string{local(index)}, f.stored("data", "_medallion", "index"))
+}
+
+func TestFurtherIndexesStayAndGoWithTheirFiles(t *testing.T) {
+	f := newFixture(t, lake.TableConfig{Properties: map[string]string{keyindex.MinRowsProperty: "1"}})
+	f.append(items("a", 0, 40)...)
+	view := f.view()
+	view.LeaveIndexes()
+	for _, where := range []filter.Expr{filter.And(filter.In("id", 7), filter.In("zone", "a")), filter.In("id", 7)} {
+		must(view.Matches(f.ctx, f.live().Data[0], must(where.Bind(view.Schema))(t)))(t)
+	}
+	indexes := f.stored("data", "_medallion", "index")
+	require.Len(t, indexes, 2)
+	f.assertNoOrphans()
+
+	must(lake.ReplaceStructs(f.ctx, f.table, lake.Filter{}, items("a", 0, 1)))(t)
+	f.assertNoOrphans()
+	f.expire(allButOne)
+	assert.Empty(t, f.stored("data", "_medallion", "index"))
+
+	f.stray(time.Now(), "data", "_medallion", "index", filepath.Base(indexes[0]))
+	assert.Len(t, must(f.sweep())(t).Files, 1, "an index that outlived its file")
 }
 
 func TestAPuffinFileStaysWhileOneOfItsVectorsIsLive(t *testing.T) {

@@ -82,6 +82,10 @@ func TestWhatSparkCannotHonourIsRefusedByName(t *testing.T) {
 			scope := lake.Equal("absent", 1)
 			cfg.Merge.DeleteMissing = &scope
 		},
+		"cannot filter by lake.Keys": func(cfg *MergeConfig) {
+			scope := lake.KeysOf([]order{{1, 1, "a"}})
+			cfg.Merge.DeleteMissing = &scope
+		},
 		"cannot honour DeleteWinsTies": func(cfg *MergeConfig) { cfg.Merge.DeleteWinsTies = true },
 		"spark: Name is required":      func(cfg *MergeConfig) { cfg.Name = "" },
 		"spark: Source is required":    func(cfg *MergeConfig) { cfg.Source = nil },

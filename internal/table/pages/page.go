@@ -73,7 +73,8 @@ func (p *page) decompress(codec compress.Codec, buf []byte) ([]byte, error) {
 
 // appendPage appends an uncompressed data page of plain values.
 func appendPage(dst []byte, values int, contents []byte) []byte {
-	size, plain, rle := int64(len(contents)), int64(parquet.Encodings.Plain), int64(parquet.Encodings.RLE)
+	size := int64(len(contents))
+	plain, rle := int64(parquet.Encodings.Plain), int64(parquet.Encodings.RLE)
 	dst = appendIntegers(dst, int64(file.PageTypeDataPage), size, size)
 	dst = append(dst, (headerData-headerCompressed)<<4|thriftStruct)
 	dst = appendIntegers(dst, int64(values), plain, rle, rle)

@@ -56,7 +56,8 @@ func sales(n int) []sale {
 		}
 		for range r.IntN(3) {
 			p := part{SKU: fmt.Sprint(r.IntN(9))}
-			if note := orderID(r.Int()); r.IntN(4) > 0 {
+			note := orderID(r.Int())
+			if r.IntN(4) > 0 {
 				p.Note, p.Size = &note, &struct{ Width, Height int32 }{r.Int32N(5), r.Int32N(5)}
 			}
 			rows[i].Parts = append(rows[i].Parts, p)
