@@ -32,7 +32,7 @@ func decodeLiteral(raw []byte, t iceberg.Type) (iceberg.Literal, error) {
 			stored = iceberg.PrimitiveTypes.Date
 		}
 	}
-	lit, err := iceberg.LiteralFromBytes(stored, raw)
+	lit, err := literal.FromBytes(raw, stored)
 	if err != nil {
 		return nil, err
 	}

@@ -143,7 +143,7 @@ func (b *Bound) bound(bounds map[int][]byte) iceberg.Literal {
 	if !ok || !monotonic(b.Transform) {
 		return nil
 	}
-	lit, err := iceberg.LiteralFromBytes(b.Field.Type, raw)
+	lit, err := literal.FromBytes(raw, b.Field.Type)
 	if err == nil {
 		lit, err = literal.From(lit, b.Field.Type)
 	}

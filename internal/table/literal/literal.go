@@ -305,6 +305,15 @@ func Bytes(lit iceberg.Literal) []byte {
 	return b
 }
 
+// FromBytes is the reverse of [Bytes], for a value of type t.
+func FromBytes(raw []byte, t iceberg.Type) (iceberg.Literal, error) {
+	// iceberg-go panics on a decimal beyond 127 bits, which none of 38 digits reaches.
+	if _, isDecimal := t.(iceberg.DecimalType); isDecimal && (len(raw) > 16 || len(raw) == 16 && raw[0] == 0x80) {
+		return nil, fmt.Errorf("%d bytes are too large for a %s", len(raw), t)
+	}
+	return iceberg.LiteralFromBytes(t, raw)
+}
+
 // Apply returns a partition transform of lit, a value of type source.
 func Apply(transform iceberg.Transform, source iceberg.Type, lit iceberg.Literal) (iceberg.Literal, error) {
 	out := transform.Apply(iceberg.Optional[iceberg.Literal]{Val: lit, Valid: lit != nil})
