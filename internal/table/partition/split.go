@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -117,7 +119,23 @@ func newColumn(f Field, schema *iceberg.Schema, rec arrow.RecordBatch) (column, 
 		return column{}, fmt.Errorf("partition field %q: %w", f.Name, err)
 	}
 	c.encode = encoder.Append
+	if arrow.IsFloating(c.values.DataType().ID()) {
+		c.encode = func(dst []byte, row int) []byte { // The two zeros are one key, but two partitions.
+			return strconv.AppendBool(encoder.Append(dst, row), isNegativeZero(c.values, row))
+		}
+	}
 	return c, nil
+}
+
+func isNegativeZero(values arrow.Array, row int) bool {
+	var v float64
+	switch values := values.(type) {
+	case *array.Float32:
+		v = float64(values.Value(row))
+	case *array.Float64:
+		v = values.Value(row)
+	}
+	return v == 0 && math.Signbit(v)
 }
 
 // find returns the arrays from a top-level column down to the field with id.
