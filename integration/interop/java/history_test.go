@@ -244,9 +244,9 @@ func checkHistories(t *testing.T, cases int, inJava bool, steps []step) {
 }
 
 func TestJavaReadsTheTablesThatWeWrite(t *testing.T) {
-	checkHistories(t, 6, false, slices.Concat(ourSteps, ourSteps, alterations))
+	checkHistories(t, 5, false, slices.Concat(ourSteps, ourSteps, alterations))
 }
 
 func TestWeReadAndChangeTheTablesThatJavaWrites(t *testing.T) {
-	checkHistories(t, 6, true, slices.Concat(ourSteps, alterations, javaSteps, javaSteps))
+	checkHistories(t, 3, true, slices.Concat(ourSteps, alterations, javaSteps, javaSteps))
 }

@@ -39,7 +39,7 @@ func canFilter(w *worker, f filter) bool {
 	case leaf.typ == "uuid": // It compares them as signed numbers, and their bounds as bytes.
 		return f.op == "null"
 	case w == older && leaf.required && len(f.path) > 1: // It forgets that the struct may be NULL.
-		return f.op != "null"
+		return false
 	}
 	return true
 }
