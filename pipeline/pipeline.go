@@ -35,8 +35,11 @@ type Task struct {
 
 // Config configures a [Pipeline].
 type Config struct {
-	// Tasks run one at a time, in the order given as far as After allows.
+	// Tasks start in the order given, as far as After allows.
 	Tasks []Task
+
+	// Parallel is how many tasks may run side by side. The default is one at a time.
+	Parallel int
 
 	// OnRun is called with the report of each run.
 	OnRun func(Report)
@@ -85,6 +88,9 @@ type Pipeline struct {
 
 // New checks the tasks and puts them in order.
 func New(cfg Config) (*Pipeline, error) {
+	if cfg.Parallel < 0 {
+		return nil, errors.New("pipeline: Parallel is negative")
+	}
 	ordered, err := order(cfg.Tasks)
 	if err != nil {
 		return nil, fmt.Errorf("pipeline: %w", err)
@@ -144,24 +150,20 @@ func (p *Pipeline) Run(ctx context.Context) (Report, error) {
 		return Report{}, fmt.Errorf("pipeline: %w", err)
 	}
 	report := Report{Start: p.cfg.Clock.Now()}
-	succeeded := map[string]bool{}
 	var errs []error
-	for _, task := range p.cfg.Tasks {
-		entry := TaskReport{Name: task.Name, Status: Skipped}
-		if ctx.Err() == nil && ready(task, succeeded) {
-			var err error
-			entry, err = p.run(ctx, task)
-			errs = append(errs, err)
-			succeeded[task.Name] = err == nil
-		} else if errors.Join(errs...) == nil {
-			errs = append(errs, fmt.Errorf("pipeline: %w", ctx.Err()))
-		}
-		report.Tasks = append(report.Tasks, entry)
+	for _, o := range p.runAll(ctx) {
+		report.Tasks = append(report.Tasks, o.TaskReport)
+		errs = append(errs, o.err)
+	}
+	err := errors.Join(errs...)
+	skipped := func(task TaskReport) bool { return task.Status == Skipped }
+	if err == nil && slices.ContainsFunc(report.Tasks, skipped) {
+		err = fmt.Errorf("pipeline: %w", ctx.Err())
 	}
 	if p.cfg.OnRun != nil {
 		p.cfg.OnRun(report)
 	}
-	return report, errors.Join(errs...)
+	return report, err
 }
 
 func (p *Pipeline) run(ctx context.Context, task Task) (TaskReport, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/medallion/medallion"
@@ -83,8 +84,8 @@ func (b *builder) declare(input string) {
 type builder struct {
 	ctx    context.Context
 	lake   *lake.Lake
+	tables []*lake.Table
 	tasks  []pipeline.Task
-	upkeep []pipeline.Task
 	err    error
 }
 
@@ -94,7 +95,13 @@ func (b *builder) pipeline(input string) (*pipeline.Pipeline, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	return pipeline.New(pipeline.Config{Tasks: append(b.tasks, b.upkeep...)})
+	for _, t := range b.tables {
+		policy := maintenance.Policy{Expire: maintenance.ExpireConfig{OlderThan: 48 * time.Hour}}
+		writer := strings.TrimSuffix(t.Name(), "_dead_letters")
+		upkeep := pipeline.Task{Name: "maintain " + t.Name(), After: []string{writer}, Run: maintenance.Task(t, policy)}
+		b.tasks = append(b.tasks, upkeep)
+	}
+	return pipeline.New(pipeline.Config{Tasks: b.tasks, Parallel: 3})
 }
 
 func (b *builder) ok(err error) bool {
@@ -104,13 +111,12 @@ func (b *builder) ok(err error) bool {
 	return b.err == nil
 }
 
-// table creates a table if the lake lacks it, and has it maintained.
+// table creates a table if the lake lacks it.
 func table[T any](b *builder, name string, sortBy ...string) *lake.Table {
 	cfg := lake.TableConfig{SortBy: sortBy, Properties: map[string]string{"write.merge.mode": "merge-on-read"}}
 	t, err := lake.EnsureTableOf[T](b.ctx, b.lake, name, cfg)
 	if b.ok(err) {
-		policy := maintenance.Policy{Expire: maintenance.ExpireConfig{OlderThan: 48 * time.Hour}}
-		b.upkeep = append(b.upkeep, pipeline.Task{Name: "maintain " + name, Run: maintenance.Task(t, policy)})
+		b.tables = append(b.tables, t)
 	}
 	return t
 }
