@@ -102,7 +102,8 @@ func writeFile(t require.TestingT, m maker, n int, props ...parquet.WriterProper
 	rec, err := structs.Encode(context.Background(), rows)
 	require.NoError(t, err)
 	var out bytes.Buffer
-	w, err := pqarrow.NewFileWriter(rec.Schema(), &out, parquet.NewWriterProperties(props...), pqarrow.DefaultWriterProps())
+	properties := parquet.NewWriterProperties(props...)
+	w, err := pqarrow.NewFileWriter(rec.Schema(), &out, properties, pqarrow.DefaultWriterProps())
 	require.NoError(t, err)
 	require.NoError(t, w.Write(rec))
 	require.NoError(t, w.Close())

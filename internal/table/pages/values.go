@@ -19,7 +19,7 @@ func widthOf(column *schema.Column) int {
 	case parquet.Types.Boolean:
 		return oneBit
 	case parquet.Types.FixedLenByteArray:
-		return column.TypeLength()
+		return max(0, column.TypeLength())
 	default:
 		return t.ByteSize()
 	}

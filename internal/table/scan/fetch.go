@@ -140,7 +140,11 @@ func (r *fetcher) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows := rowSource{reader: reader, rows: int64(len(positions)), position: func(row int64) int64 { return positions[row] }}
+	rows := rowSource{
+		reader:   reader,
+		rows:     int64(len(positions)),
+		position: func(row int64) int64 { return positions[row] },
+	}
 	rest := positions
 	for rec, err := range r.decode(ctx, rows, r.proj) {
 		if err != nil || !r.emit(rec, rest[:rec.NumRows()]) {

@@ -61,6 +61,9 @@ func (v *View) readFooter(f *File, in source) (_ *footer, err error) {
 	}
 	p.Meta.WriterVersion() // Arrow works it out at the first call, with no lock.
 	for g, group := range p.Meta.RowGroups {
+		if !isComplete(p.Meta, g) {
+			return nil, fmt.Errorf("its footer does not describe row group %d", g)
+		}
 		p.Starts = append(p.Starts, p.Starts[g]+group.NumRows)
 	}
 	if rows := p.Starts[p.Groups()]; rows != f.Count() {
@@ -78,6 +81,16 @@ func (v *View) readFooter(f *File, in source) (_ *footer, err error) {
 		p.leaves[id] = append(p.leaves[id], leaf)
 	}
 	return p, nil
+}
+
+func isComplete(meta *metadata.FileMetaData, g int) bool {
+	group := meta.RowGroups[g]
+	for _, chunk := range group.Columns {
+		if chunk.MetaData == nil {
+			return false
+		}
+	}
+	return group.NumRows >= 0 && len(group.Columns) == meta.Schema.NumColumns()
 }
 
 func (p *footer) mappedID(meta table.Metadata, name string) (int, error) {

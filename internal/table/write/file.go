@@ -120,12 +120,12 @@ func (f *dataFile) append(g *group) error {
 }
 
 // indexPages adds the offset index of a chunk that has moved by shift, and returns its place.
-func (f *dataFile) indexPages(locations []metadata.PageLocation, shift int64) (offset *int64, length *int32, err error) {
-	if len(locations) == 0 {
+func (f *dataFile) indexPages(moved []metadata.PageLocation, shift int64) (offset *int64, length *int32, err error) {
+	if len(moved) == 0 {
 		return nil, nil, nil
 	}
 	var index metadata.OffsetIndexBuilder
-	for _, page := range locations {
+	for _, page := range moved {
 		page.Offset += shift
 		err = errors.Join(err, index.AddPageLoc(page))
 	}
