@@ -172,7 +172,7 @@ func BenchmarkLookup(b *testing.B) {
 		}
 		return lake.KeysOf(keys)
 	}
-	for _, pageRows := range []int{16384, 1024} {
+	for _, pageRows := range []int{16384, 2048} {
 		b.Run(fmt.Sprintf("page=%d/lines", pageRows), func(b *testing.B) {
 			t := benchTable(b, pageRows, benchOrders, []string{"OrderID", "Line"}, linesOf)
 			benchLookup(b, t, "orders", orders(150, 1000))
