@@ -86,9 +86,10 @@ func (w *work) prepareInputs(ctx context.Context, was position) error {
 	for i, in := range w.inputs {
 		view := w.views[i]
 		view.LeaveIndexes()
-		oldest, known := was.Inputs[in.name]
-		if _, kept := oldest.in(view); !known || !kept {
-			oldest = markOf(view.Snapshot)
+		oldest := markOf(view.Snapshot) // After a rollback it is older than the last one read.
+		last, known := was.Inputs[in.name]
+		if _, kept := last.in(view); known && kept && last.Sequence <= oldest.Sequence {
+			oldest = last
 		}
 		if err := w.hold(ctx, in, view, oldest); err != nil {
 			return inputError(in.name, err)

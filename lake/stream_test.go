@@ -31,7 +31,8 @@ func TestStreamOfStructsStopsAnywhereAndEndsAtItsFirstError(t *testing.T) {
 	require.Len(t, errs, 3)
 	require.ErrorContains(t, errs[2], `lake: table "a.b": column "N": it is NULL`)
 
-	for row := range lake.StreamStructs[required](ctx, table, lake.Query{Where: lake.Range("N", 2, nil)}) {
+	for row, err := range lake.StreamStructs[required](ctx, table, lake.Query{Where: lake.Range("N", 2, nil)}) {
+		require.NoError(t, err)
 		assert.Equal(t, required{2}, row)
 		break
 	}
