@@ -113,7 +113,10 @@ func (b *builder) ok(err error) bool {
 
 // table creates a table if the lake lacks it.
 func table[T any](b *builder, name string, sortBy ...string) *lake.Table {
-	cfg := lake.TableConfig{SortBy: sortBy, Properties: map[string]string{"write.merge.mode": "merge-on-read"}}
+	cfg := lake.TableConfig{SortBy: sortBy, Properties: map[string]string{
+		"write.merge.mode":             "merge-on-read",
+		"write.parquet.page-row-limit": "2048", // A read by key decodes a page for each row.
+	}}
 	t, err := lake.EnsureTableOf[T](b.ctx, b.lake, name, cfg)
 	if b.ok(err) {
 		b.tables = append(b.tables, t)
