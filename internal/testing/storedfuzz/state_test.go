@@ -351,7 +351,8 @@ func tablePosition(t testing.TB) fuzztest.Format {
 
 func offsets(t testing.TB) fuzztest.Format {
 	offline := kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported })
-	s := must(kafka.New(kafka.Config{Brokers: []string{"unused"}, Topics: []string{"clicks"}, Options: []kgo.Opt{offline}}))
+	cfg := kafka.Config{Brokers: []string{"unused"}, Topics: []string{"clicks"}, Options: []kgo.Opt{offline}}
+	s := must(kafka.New(cfg))
 	t.Cleanup(s.Close)
 	return fuzztest.Format{
 		Name:    "offsets",
