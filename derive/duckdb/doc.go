@@ -47,8 +47,8 @@
 //
 // # The database
 //
-// Each call has a new database in memory, so there is nothing to close. Its time zone is
-// UTC. It has the built-in extensions, such as JSON and ICU, and reaches neither files
-// nor the network. Its memory is not counted in MemoryBudget, which does bound the rows
-// of a call. A cancelled context interrupts the query.
+// Each call opens a new database in memory, which takes about 50 ms, so there is nothing
+// to close. Its time zone is UTC. It has the built-in extensions, such as JSON and ICU,
+// and reaches neither files nor the network. Its memory is not counted in MemoryBudget,
+// which does bound the rows of a call. A cancelled context interrupts the query.
 package duckdb
