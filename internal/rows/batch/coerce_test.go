@@ -90,7 +90,7 @@ func coerceAndConform(
 
 func columnX(t *testing.T, mem memory.Allocator, dt arrow.DataType, values string) arrow.RecordBatch {
 	t.Helper()
-	col, _, err := array.FromJSON(mem, dt, strings.NewReader("["+values+"]"), array.WithUseNumber())
+	col, _, err := array.FromJSON(mem, dt, strings.NewReader("["+values+"]"))
 	require.NoError(t, err)
 	defer col.Release()
 	schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: dt, Nullable: true}}, nil)
