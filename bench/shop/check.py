@@ -32,8 +32,8 @@ def check(sql: Path, feed: Path, lake: Path) -> None:
         theirs = db.table(name)
         rows = catalog.load_table(f"{layer}.{name}").scan(selected_fields=tuple(theirs.columns)).to_arrow()
         db.register("ours", rows.select(theirs.columns))
-        missing = db.sql(f"FROM {name} EXCEPT ALL FROM ours").fetchmany(3)
-        extra = db.sql(f"FROM ours EXCEPT ALL FROM {name}").fetchmany(3)
+        missing = db.sql(f"FROM {name} EXCEPT ALL FROM ours").limit(3).fetchall()
+        extra = db.sql(f"FROM ours EXCEPT ALL FROM {name}").limit(3).fetchall()
         if missing or extra or not rows.num_rows:
             sys.exit(f"{layer}.{name} has {rows.num_rows} rows. It lacks {missing}, and should not have {extra}.")
 

@@ -40,6 +40,8 @@ func canFilter(w *worker, f filter) bool {
 		return f.op == "null"
 	case w == older && leaf.required && len(f.path) > 1: // It forgets that the struct may be NULL.
 		return false
+	case w == older && leaf.initial != nil: // It skips a file that lacks the column, whatever its default.
+		return false
 	}
 	return true
 }
