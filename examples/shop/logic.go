@@ -55,14 +55,16 @@ func countryAt(history []Stay, at time.Time) *string {
 
 // topProducts ranks each day's three best. A tie goes to the lower SKU.
 func topProducts(_ context.Context, in struct{ Sales []Sales }) (top []Top, _ error) {
-	better := func(a, b Sales) int { return cmp.Or(b.Revenue.Cmp(a.Revenue), cmp.Compare(a.SKU, b.SKU)) }
-	best := map[time.Time][]Sales{}
+	best := map[int64][]Sales{}
 	for _, s := range in.Sales {
-		day := *cmp.Or(s.Day, &time.Time{})
-		at, _ := slices.BinarySearchFunc(best[day], s, better)
-		if at < 3 {
-			best[day] = slices.Insert(best[day], at, s)[:min(len(best[day])+1, 3)]
+		day := cmp.Or(s.Day, &noDay).Unix()
+		three := best[day]
+		if len(three) == 3 && better(s, three[2]) > 0 {
+			continue
 		}
+		three = append(three, s)
+		slices.SortFunc(three, better)
+		best[day] = three[:min(len(three), 3)]
 	}
 	for _, three := range best {
 		for i, s := range three {
@@ -71,3 +73,7 @@ func topProducts(_ context.Context, in struct{ Sales []Sales }) (top []Top, _ er
 	}
 	return top, nil
 }
+
+var noDay time.Time
+
+func better(a, b Sales) int { return cmp.Or(b.Revenue.Cmp(a.Revenue), cmp.Compare(a.SKU, b.SKU)) }

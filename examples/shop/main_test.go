@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,7 +39,7 @@ func TestALineHasTheCountryOfItsDayAndTheCategoryOfToday(t *testing.T) {
 }
 
 func TestATieForThirdPlaceGoesToTheLowerSKU(t *testing.T) {
-	sale := func(day int, sku string, revenue int64) Sales { return Sales{march(day), sku, decimal.New(revenue, 0)} }
+	sale := func(day int, sku string, cents int64) Sales { return Sales{march(day), sku, decimal128.FromI64(cents)} }
 	sales := []Sales{sale(1, "d", 5), sale(1, "a", 7), sale(2, "a", 1), sale(1, "c", 5), sale(1, "b", 9)}
 	top, err := topProducts(t.Context(), struct{ Sales []Sales }{sales})
 	require.NoError(t, err)

@@ -3,6 +3,7 @@ package main
 import (
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/shopspring/decimal"
 )
 
@@ -74,11 +75,12 @@ type Lifetime struct {
 	FirstDay   *time.Time      `arrow:"first_day,date32"`
 }
 
-// Sales is a day's takings for one product.
+// Sales is a day's takings for one product. Many of these are read only to be compared,
+// for which a decimal128.Num is several times quicker than a decimal.Decimal.
 type Sales struct {
-	Day     *time.Time      `arrow:"day,date32"`
-	SKU     string          `arrow:"sku"`
-	Revenue decimal.Decimal `arrow:"revenue,decimal(18,2)"`
+	Day     *time.Time     `arrow:"day,date32"`
+	SKU     string         `arrow:"sku"`
+	Revenue decimal128.Num `arrow:"revenue,decimal(18,2)"`
 }
 
 // Top is one of a day's three best products.

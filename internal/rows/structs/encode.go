@@ -125,12 +125,14 @@ func appendValue(b array.Builder, v reflect.Value) error {
 	return nil
 }
 
+const secondsInDay = 24 * 60 * 60
+
 // DateOf returns the calendar date of t in its own location.
 func DateOf(t time.Time) arrow.Date32 { return arrow.Date32(daysOf(t)) }
 
 func daysOf(t time.Time) int64 {
 	year, month, day := t.Date()
-	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / (24 * 60 * 60)
+	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / secondsInDay
 }
 
 func arrayBytes(v reflect.Value) []byte {

@@ -43,7 +43,7 @@ func primitiveSetter(t reflect.Type, option string, arr arrow.Array) setter {
 	case *array.Timestamp:
 		return timestampSetter(t, a)
 	case *array.Date32:
-		return exactly(t, func(row int) (time.Time, error) { return a.Value(row).ToTime(), nil })
+		return exactly(t, func(row int) (time.Time, error) { return midnight(a.Value(row)), nil })
 	case *array.Time64:
 		return timeOfDaySetter(t, a)
 	case *array.Decimal128:
@@ -60,6 +60,9 @@ func primitiveSetter(t reflect.Type, option string, arr arrow.Array) setter {
 	}
 	return nil
 }
+
+// midnight is several times quicker than the date's own ToTime.
+func midnight(day arrow.Date32) time.Time { return time.Unix(int64(day)*secondsInDay, 0).UTC() }
 
 func timestampSetter(t reflect.Type, arr *array.Timestamp) setter {
 	const maxSeconds = 1 << 62 // A time.Time wraps around not far beyond.
