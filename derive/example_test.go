@@ -2,6 +2,7 @@ package derive_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -16,6 +17,12 @@ func must[T any](value T, err error) T {
 		log.Fatal(err)
 	}
 	return value
+}
+
+func temporaryLake(ctx context.Context) (l *lake.Lake, discard func()) {
+	dir := must(os.MkdirTemp("", "lake"))
+	l = must(lake.Open(ctx, dir, lake.Config{}))
+	return l, func() { must(dir, errors.Join(l.Close(), os.RemoveAll(dir))) }
 }
 
 // A join follows a change to either side, and works out only the orders that it touches.
@@ -44,10 +51,9 @@ func ExampleNew() {
 		return rows, nil
 	}
 
-	ctx, dir := context.Background(), must(os.MkdirTemp("", "lake"))
-	defer os.RemoveAll(dir)
-	l := must(lake.Open(ctx, dir, lake.Config{}))
-	defer l.Close()
+	ctx := context.Background()
+	l, discard := temporaryLake(ctx)
+	defer discard()
 	orders := must(lake.EnsureTableOf[Order](ctx, l, "silver.orders", lake.TableConfig{}))
 	customers := must(lake.EnsureTableOf[Customer](ctx, l, "silver.customers", lake.TableConfig{}))
 	shipments := must(derive.New(derive.Config{
@@ -82,10 +88,9 @@ func ExampleNewRollup() {
 		Shop        string
 		Cents, Most int
 	}
-	ctx, dir := context.Background(), must(os.MkdirTemp("", "lake"))
-	defer os.RemoveAll(dir)
-	l := must(lake.Open(ctx, dir, lake.Config{}))
-	defer l.Close()
+	ctx := context.Background()
+	l, discard := temporaryLake(ctx)
+	defer discard()
 	sales := must(lake.EnsureTableOf[Sale](ctx, l, "silver.sales", lake.TableConfig{}))
 	takings := must(lake.EnsureTableOf[Takings](ctx, l, "gold.takings", lake.TableConfig{}))
 	rollup := must(derive.NewRollup(derive.RollupConfig{

@@ -135,7 +135,8 @@ func (p *rollupPlan) update(ctx context.Context, deltas []*changes.Delta) error 
 	changed := p.shuffle(streams)
 	defer changed.Close()
 	err = p.net(ctx, deltas[0], p.feed.columns, func(rec arrow.RecordBatch, lost bool) error {
-		if room -= rec.NumRows(); room < 0 {
+		room -= rec.NumRows()
+		if room < 0 {
 			return errLargeChange
 		}
 		return p.note(ctx, changed, rec, lost)

@@ -185,7 +185,8 @@ func TestAFunctionThatFailsLeavesTheTableAsItWas(t *testing.T) {
 	}
 	for message, fn := range map[string]derive.Func{
 		`a row has the key {"order":9}`: giving(lineOf(7, "pen", "", ""), lineOf(9, "pen", "", "")),
-		"broken":                        derive.Structs(func(context.Context, lineInputs) ([]line, error) { return nil, errBroken }),
+		"broken": derive.Structs(
+			func(context.Context, lineInputs) ([]line, error) { return nil, errBroken }),
 		`column "code" is not in the table`: derive.Structs(
 			func(context.Context, lineInputs) ([]region, error) { return nil, nil }),
 		"nil batch": derive.Batches(

@@ -61,7 +61,8 @@ func (gs *groups) of(ctx context.Context, rec arrow.RecordBatch) ([]*group, erro
 	members := make([]*group, len(hashes))
 	var firsts []int32
 	for row, h := range hashes {
-		if members[row] = gs.byHash[h]; members[row] == nil {
+		members[row] = gs.byHash[h]
+		if members[row] == nil {
 			members[row] = gs.open(h)
 			firsts = append(firsts, int32(row))
 		}

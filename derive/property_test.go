@@ -56,7 +56,8 @@ var (
 func (s *store) disturb(t *rapid.T) {
 	input := s.tables()[rapid.SampledFrom([]int{0, 0, 0, 1, 2, 3}).Draw(t, "input")]
 	table := s.tables()[rapid.IntRange(0, 6).Draw(t, "table")]
-	switch rapid.SampledFrom([]string{"put", "put", "put", "drop", "run", "tidy", "expire", "roll back"}).Draw(t, "event") {
+	events := []string{"put", "put", "put", "drop", "run", "tidy", "expire", "roll back"}
+	switch rapid.SampledFrom(events).Draw(t, "event") {
 	case "put":
 		s.upsert(t, input, 3)
 	case "drop":
@@ -161,7 +162,8 @@ func totalOf(group []line) total {
 		}
 	}
 	t := total{Region: group[0].Region, Category: group[0].Category, Orders: int64(len(orders)), First: &first}
-	if t.Counted = int64(len(quantities)); t.Counted > 0 {
+	t.Counted = int64(len(quantities))
+	if t.Counted > 0 {
 		t.Sum = &sum
 		t.Mean = new(float64(sum) / float64(t.Counted))
 		t.Most = new(slices.Max(quantities))

@@ -89,7 +89,8 @@ func TestAFloatSumKeepsNoTraceOfAValueThatHasGone(t *testing.T) {
 	}
 	l := newLab[sample[float64], group](t,
 		aggregates{"Sum": derive.Sum("V"), "Avg": derive.Avg("V"), "Min": derive.Min("V"), "Max": derive.Max("V")})
-	nan, inf, one := math.NaN(), math.Inf(1), group{nil, 1, 1, 1, 1}
+	nan, inf := math.NaN(), math.Inf(1)
+	one := group{nil, 1, 1, 1, 1}
 	l.holds(samples(1e17, 1), group{nil, 1e17, 5e16, 1, 1e17})
 	l.holds(samples(1.0), one)
 	l.holds(samples(nan, 1), group{nil, nan, nan, 1, nan})

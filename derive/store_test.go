@@ -76,7 +76,9 @@ type lineInputs struct {
 
 // linesOf has a left join to customers and on to regions, and an inner one to products.
 func linesOf(_ context.Context, in lineInputs) (lines []line, _ error) {
-	names, regions, categories := map[string]*string{}, map[int64]*string{}, map[string]string{}
+	names := map[string]*string{}
+	regions := map[int64]*string{}
+	categories := map[string]string{}
 	for _, r := range in.Regions {
 		names[r.Code] = &r.Name
 	}
@@ -107,7 +109,8 @@ func leadersOf(_ context.Context, in struct{ Totals []total }) (leaders []leader
 	})
 	ranks := map[string]int{}
 	for _, t := range in.Totals {
-		if ranks[show(t.Region)]++; ranks[show(t.Region)] <= 2 {
+		ranks[show(t.Region)]++
+		if ranks[show(t.Region)] <= 2 {
 			leaders = append(leaders, leader{t.Region, ranks[show(t.Region)], t.Category})
 		}
 	}

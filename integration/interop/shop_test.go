@@ -27,7 +27,8 @@ func TestTheShopsTablesEqualTheirDefinitionAfterEveryRound(t *testing.T) {
 		require.NoError(t, err, args)
 		return output
 	}
-	python, shop, feed := os.Getenv("MEDALLION_PYTHON"), filepath.Join(t.TempDir(), "shop"), t.TempDir()
+	python := os.Getenv("MEDALLION_PYTHON")
+	shop, feed := filepath.Join(t.TempDir(), "shop"), t.TempDir()
 	call("go", "build", "-o", shop, "./examples/shop")
 	runAndCheck := func() (report pipeline.Report) {
 		require.NoError(t, json.Unmarshal(call(shop, "--lake", py.dir, "--input", feed, "--json"), &report))
