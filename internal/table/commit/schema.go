@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
@@ -13,7 +14,7 @@ import (
 )
 
 // schemaUpdates returns the updates that make schema the current one.
-func (t *Table) schemaUpdates(head *scan.View, schema *iceberg.Schema) ([]table.Update, error) {
+func (t *Table) schemaUpdates(ctx context.Context, head *scan.View, schema *iceberg.Schema) ([]table.Update, error) {
 	add, err := t.addSchema(head, schema)
 	if err != nil {
 		return nil, err
@@ -26,7 +27,12 @@ func (t *Table) schemaUpdates(head *scan.View, schema *iceberg.Schema) ([]table.
 	if mapping == nil {
 		return updates, nil
 	}
-	extended, err := json.Marshal(extendMapping(mapping, schema.Fields(), meta.LastColumnID()))
+	m := &mapper{lastID: meta.LastColumnID()}
+	mapping = m.extend(mapping, schema.Fields())
+	if err := m.settle(ctx, head); err != nil {
+		return nil, err
+	}
+	extended, err := json.Marshal(mapping)
 	set := table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(extended)})
 	return append(updates, set), err
 }
@@ -62,26 +68,70 @@ func (u wholeSchema) MarshalJSON() ([]byte, error) {
 	return json.Marshal(members)
 }
 
-// extendMapping adds the fields with ids above lastID to one level of a name mapping,
-// and to those below it. As in Java, a new field takes its name from any that had it.
-// The mapping stays plain JSON, so that what we do not know of it is kept.
-func extendMapping(mapping []any, level []iceberg.NestedField, lastID int) []any {
+// A mapper adds the fields with ids above lastID to a name mapping. The mapping stays
+// plain JSON, so that what we do not know of it is kept.
+type mapper struct {
+	lastID    int
+	contested []claim
+}
+
+// A claim is a new field's wish for a name that another at its level of a mapping has.
+type claim struct {
+	name  string
+	entry map[string]any
+	level []any
+}
+
+// extend returns one level of a mapping with the new fields in it and below it.
+func (m *mapper) extend(mapping []any, level []iceberg.NestedField) []any {
 	for _, f := range level {
 		entry := mappingEntry(mapping, f.ID)
-		if entry == nil && f.ID > lastID {
-			releaseName(mapping, f.Name)
-			entry = map[string]any{"field-id": f.ID, "names": []any{f.Name}}
+		if entry == nil && f.ID > m.lastID {
+			entry = m.newEntry(mapping, f)
 			mapping = append(mapping, entry)
 		}
 		if entry == nil {
 			continue
 		}
 		below, _ := entry["fields"].([]any)
-		if below = extendMapping(below, fields.Within(f.Type), lastID); len(below) > 0 {
+		if below = m.extend(below, fields.Within(f.Type)); len(below) > 0 {
 			entry["fields"] = below
 		}
 	}
 	return mapping
+}
+
+func (m *mapper) newEntry(mapping []any, f iceberg.NestedField) map[string]any {
+	entry := map[string]any{"field-id": f.ID, "names": []any{f.Name}}
+	if hasName(mapping, f.Name) {
+		entry["names"] = []any{}
+		m.contested = append(m.contested, claim{name: f.Name, entry: entry, level: mapping})
+	}
+	return entry
+}
+
+// settle gives new fields the names that others had, unless a file is read by name.
+// Java always does, and so moves such a file's values from the old field to the new.
+func (m *mapper) settle(ctx context.Context, head *scan.View) error {
+	if len(m.contested) == 0 {
+		return nil
+	}
+	if inUse, err := head.ReadsByName(ctx); err != nil || inUse {
+		return err
+	}
+	for _, c := range m.contested {
+		releaseName(c.level, c.name)
+		c.entry["names"] = []any{c.name}
+	}
+	return nil
+}
+
+func hasName(mapping []any, name string) bool {
+	return slices.ContainsFunc(mapping, func(element any) bool {
+		entry, _ := element.(map[string]any)
+		names, _ := entry["names"].([]any)
+		return slices.Contains(names, any(name))
+	})
 }
 
 func mappingEntry(mapping []any, id int) map[string]any {

@@ -48,7 +48,7 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 	if tx.schema != nil {
 		schema = tx.schema
 		req.requirements = append(req.requirements, table.AssertLastAssignedFieldID(head.Meta.LastColumnID()))
-		if req.updates, err = tx.table.schemaUpdates(head, schema); err != nil {
+		if req.updates, err = tx.table.schemaUpdates(ctx, head, schema); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -106,6 +107,29 @@ func (p *footer) mappedID(meta table.Metadata, name string) (int, error) {
 		}
 	}
 	return -1, nil
+}
+
+// ReadsByName reports whether a data file of the view needs the name mapping. It may
+// open them all.
+func (v *View) ReadsByName(ctx context.Context) (bool, error) {
+	files, err := v.Plan(ctx, nil)
+	if err != nil {
+		return false, err
+	}
+	for _, f := range files {
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		p, err := v.Open(f)
+		if err != nil {
+			return false, err
+		}
+		p.Close()
+		if p.mapping != nil {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // Groups returns the number of row groups.
