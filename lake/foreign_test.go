@@ -95,6 +95,18 @@ func TestDefaultOfEveryTypeIsReadAndWritten(t *testing.T) {
 	}
 }
 
+func TestALargeDefaultIsExactInFormat2(t *testing.T) {
+	table := medalliontest.Table(t, medalliontest.Lake(t), "a.b", lake.TableConfig{FormatVersion: 2}, keyOnly{1})
+	otherengine.Edit(t, table, func(m object) { // PyIceberg does so.
+		schema := nth(m, "schemas", 0)
+		schema["fields"] = append(schema["fields"].([]any), otherengine.Parse(t, []byte(`{"id": 2, "name": "x",
+			"type": "long", "required": false, "initial-default": 1152921504606846979}`)))
+		m["last-column-id"] = 2
+	})
+	require.NoError(t, appendKey(t, table, 2))
+	assertRow(t, table, 1, `{"id": 1, "x": 1152921504606846979}`)
+}
+
 func TestNestedFieldTakesItsDefaults(t *testing.T) {
 	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
 	schema := withID(optional("path", arrow.ListOf(arrow.StructOf(optional("x", arrow.PrimitiveTypes.Int32)))))
@@ -217,6 +229,22 @@ func TestNameMappingFollowsTheSchema(t *testing.T) {
 
 	migrate(t, table, wider, `{"id": 2, "p": {"x": 1, "unmapped": 2, "y": 3}, "tags": [{"n": 4}]}`)
 	assertRow(t, table, 2, `{"id": 2, "p": {"x": 1, "y": 3}, "tags": [{"n": 4}]}`)
+}
+
+func TestANewFieldTakesNoValuesFromAMigratedFile(t *testing.T) {
+	number := func(name string) arrow.Field { return optional(name, arrow.PrimitiveTypes.Int64) }
+	table := mappedTable(t, withID(number("new"), optional("p", arrow.StructOf(number("new")))),
+		`[{"field-id": 1, "names": ["id"]}, {"field-id": 2, "names": ["old", "new"]},
+		  {"field-id": 3, "names": ["p"], "fields": [{"field-id": 4, "names": ["old", "new"]}]}]`)
+	beforeRenaming := withID(number("old"), optional("p", arrow.StructOf(number("old"))))
+	migrate(t, table, beforeRenaming, `{"id": 1, "old": 5, "p": {"old": 6}}`)
+
+	wider := withID(number("new"), optional("p", arrow.StructOf(number("new"), number("old"))), number("old"))
+	const row = `{"id": 2, "old": 7, "p": {"old": 8}}`
+	_, err := merge.Rows(medalliontest.Context(t), table, jsonRows(t, wider, row), evolving)
+	require.NoError(t, err)
+	assertRow(t, table, 1, `{"id": 1, "new": 5, "p": {"new": 6}}`)
+	assertRow(t, table, 2, row)
 }
 
 const timesMapping = `[{"field-id": 1, "names": ["id"]}, {"field-id": 2, "names": ["at"]},

@@ -40,7 +40,7 @@ func Plain(meta table.Metadata) table.Metadata {
 // rounded. Only if there is one does it read the file. If a catalog keeps no file,
 // they stay float64, and are refused where they are needed.
 func Exact(files *store.FS, location string, meta table.Metadata) (table.Metadata, error) {
-	if meta.Version() < 3 || location == "" {
+	if location == "" { // PyIceberg writes defaults in any format.
 		return meta, nil
 	}
 	schemas := meta.Schemas()
