@@ -155,6 +155,8 @@ func Cast(ctx context.Context, arr arrow.Array, to arrow.DataType) (arrow.Array,
 		return castDictionary(ctx, arr.(*array.Dictionary), to)
 	case isText(from.ID()) || isBytes(from.ID()):
 		return castBytes(ctx, arr, to)
+	case from.ID() == arrow.FLOAT16:
+		return castHalves(ctx, arr.(*array.Float16), to)
 	}
 	switch to := to.(type) {
 	case *arrow.StructType:

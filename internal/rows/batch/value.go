@@ -76,6 +76,8 @@ func appendJSON(dst []byte, arr arrow.Array, row int) []byte {
 		return appendMarshal(dst, a.Value(row).ToString(a.DataType().(*arrow.Decimal128Type).Scale))
 	case interface{ Value(int) []byte }: // An empty value may be a nil slice, which marshals as null.
 		return appendMarshal(dst, append([]byte{}, a.Value(row)...))
+	case *array.Float16:
+		return appendFloat(dst, widenHalf(a.Value(row)))
 	case *array.Float32:
 		return appendFloat(dst, a.Value(row))
 	case *array.Float64:
