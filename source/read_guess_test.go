@@ -133,3 +133,35 @@ func TestADocumentWithAnObjectOnEachLineIsNamed(t *testing.T) {
 	cutOff := start + feature + "\n" + feature + "\n"
 	assert.ErrorContains(t, second(readText(t, "f.jsonl", cutOff, source.Dialect{})), "f.jsonl:1")
 }
+
+func TestVersionsThatWouldSortWronglyAreRefused(t *testing.T) {
+	read := func(values string) error {
+		cfg := source.ReadConfig{Expect: []source.Expected{{Name: "v", Ordered: true}}}
+		text := "k,v\n1," + strings.ReplaceAll(values, "|", "\n1,") + "\n"
+		return second(readAll(medalliontest.Context(t), cfg, put(t, t.TempDir(), "f.csv", text)))
+	}
+	for _, values := range []string{
+		"1.9|1.10",
+		"12/01/25|01/02/26",
+		"31.12.25 10:00|01.01.26 09:00",
+		"31-Dec-25|01-Jan-26",
+		"31DEC25|01JAN26",
+		"Dec-25|Jan-26",
+		"12/2025|01/2026",
+		"Wed Dec 02 10:00:00 CST 2026|Fri Dec 04 10:00:00 CST 2026",
+		"11:00 AM|01:00 PM",
+	} {
+		assert.ErrorContains(t, read(values), `column "v" cannot put rows in order`, values)
+	}
+	for _, values := range []string{
+		"1.90|1.10|2",
+		"1.0|1.25|1.5",
+		"1700000000.5|1700000000.250",
+		"1.2.10|1.2.11",
+		"2025-12|2026-01",
+		"0/16B3748|0/16DEC48",
+		"2026-01-01 10:00:00 CST|2026-01-02 09:00:00 CST",
+	} {
+		assert.NoError(t, read(values), values)
+	}
+}

@@ -1,9 +1,6 @@
 package decode
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
@@ -50,37 +47,6 @@ func (g *guess) listLike() bool {
 	const many = 8 // So many lists would hardly all be pairs.
 	likeNumbers := c.likeMoney() || c.values >= many && c.unordered
 	return g.commaDelimited || !likeNumbers
-}
-
-// widths is what tells whether text sorts as a reader would sort it.
-type widths struct {
-	first          []byte
-	other          []byte // the first value that has another length
-	someHaveDigits bool
-}
-
-func (w *widths) observe(text []byte) {
-	switch {
-	case w.first == nil:
-		w.first = append([]byte{}, text...)
-	case w.other == nil && len(text) != len(w.first):
-		w.other = append([]byte{}, text...)
-	}
-	for i := 0; !w.someHaveDigits && i < len(text); i++ {
-		w.someHaveDigits = isDigit(text[i])
-	}
-}
-
-// doubt returns why the values cannot be trusted to sort as text, if they cannot.
-func (w *widths) doubt() error {
-	switch {
-	case w.first == nil:
-		return errors.New("it has no value that shows its type")
-	case w.other != nil && w.someHaveDigits:
-		const message = "its values, such as %q and %q, are not all numbers or all times, and as text 9 comes after 10"
-		return fmt.Errorf(message, excerpt(w.first), excerpt(w.other))
-	}
-	return nil
 }
 
 // guessOf returns the guess for a column of a given type, whose structs may yet

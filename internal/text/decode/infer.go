@@ -336,8 +336,11 @@ func (in *Inference) CheckOrder(name string) error {
 		return nil
 	}
 	g := in.root.children[at]
-	if g.widths == nil || g.dataType().ID() != arrow.STRING {
-		return nil
+	switch id := g.dataType().ID(); {
+	case g.widths != nil && id == arrow.STRING:
+		return g.widths.doubtAsText()
+	case g.widths != nil && id == arrow.FLOAT64:
+		return g.widths.doubtAsFloat()
 	}
-	return g.widths.doubt()
+	return nil
 }
