@@ -196,7 +196,7 @@ func (c *mergeCommand) newSchema(rows *arrow.Schema) *arrow.Schema {
 	fields, history := rows.Fields(), c.cfg.History
 	for i := range fields { // The merge demands a key and a version, but other writers need not.
 		fields[i].Nullable = true
-		if c.create.FormatVersion < 3 {
+		if c.create.FormatVersion < 3 || fields[i].Type.ID() != arrow.NULL {
 			fields[i].Type = nullAsText(fields[i].Type)
 		}
 	}
@@ -215,7 +215,7 @@ func (c *mergeCommand) newSchema(rows *arrow.Schema) *arrow.Schema {
 }
 
 // nullAsText gives a type to what has none, such as a data frame's column of None.
-// Only format 3 can leave that open.
+// Only format 3 can leave that open, and Parquet cannot within every nested type.
 func nullAsText(dt arrow.DataType) arrow.DataType {
 	switch dt := dt.(type) {
 	case *arrow.NullType:

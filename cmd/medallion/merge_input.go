@@ -72,6 +72,8 @@ func (c *mergeCommand) respell(columns []string) {
 		}
 	}
 	spell(&c.cfg.Deletes.Column)
+	spell(&c.cfg.History.ValidTo)
+	spell(&c.cfg.History.Current)
 }
 
 // expected returns the columns that the flags name.

@@ -236,6 +236,19 @@ func TestFlagsNameColumnsAsHeadersDo(t *testing.T) {
 	d.assertRows(`{"sku":7,"seq":2,"Name":"c"}`)
 }
 
+func TestHistoryFlagsNameColumnsAsHeadersDo(t *testing.T) {
+	d := newDesk(t, "--key k --version v")
+	d.with("--valid-to end --current now").merge("k,v\n1,1\n")
+	d.with("--valid-to END --current Now").merge("k,v\n1,2\n")
+	d.assertRows(`{"k":1,"v":1,"end":2,"now":false}`, `{"k":1,"v":2,"end":null,"now":true}`)
+}
+
+func TestEmptyListsMakeATableOfFormat3(t *testing.T) {
+	d := newDesk(t, "--key k --format-version 3")
+	d.merge(parquetText(t, `[{"k":1,"empty":[]}]`, optional("empty", arrow.ListOf(arrow.Null))))
+	d.assertRows(`{"k":1,"empty":[]}`)
+}
+
 func TestADataFramesRarerTypesAreStored(t *testing.T) {
 	d := newDesk(t, "--key k")
 	file := parquetText(t, `[{"k":1,"none":null,"empty":[],"half":1.5,"hash":"18446744073709551615"}]`,
