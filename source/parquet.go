@@ -19,6 +19,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/int96"
+	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
@@ -130,7 +131,7 @@ func (p *parquetFile) restore(rec arrow.RecordBatch) (arrow.RecordBatch, error) 
 func (in *input) stored(ctx context.Context, skip int64) iter.Seq2[chunk, error] {
 	return ahead(func(yield func(chunk, error) bool) {
 		if err := in.readGroups(ctx, skip, yield); err != nil {
-			yield(chunk{}, err)
+			yield(chunk{}, scan.ExplainPage(err))
 		}
 	})
 }
@@ -163,7 +164,7 @@ func (in *input) readGroups(ctx context.Context, skip int64, yield func(chunk, e
 	defer rows.Release()
 	for pos < end && ctx.Err() == nil {
 		if !rows.Next() {
-			return errors.Join(fmt.Errorf("cannot read past row %d of %d", pos, end), explainPage(rows.Err()))
+			return errors.Join(fmt.Errorf("cannot read past row %d of %d", pos, end), rows.Err())
 		}
 		rec, start := rows.RecordBatch(), pos
 		pos += rec.NumRows()
@@ -180,16 +181,6 @@ func (in *input) readGroups(ctx context.Context, skip int64, yield func(chunk, e
 		}
 	}
 	return ctx.Err()
-}
-
-// explainPage adds the other cause of an error that Arrow puts down to damage: it
-// hands the values of a page to the codec even if there are none.
-func explainPage(err error) error {
-	if err == nil || !strings.Contains(err.Error(), "could not decompress page") {
-		return err
-	}
-	const cause = "it has an empty data page of version 2, which cannot be read, or a damaged page"
-	return fmt.Errorf("%s; write it again with pages of version 1: %w", cause, err)
 }
 
 // A converter borrows a batch, and is told the number of its first row.

@@ -95,3 +95,9 @@ func TestParquetsOwnSamplesAreReadOrRefusedByName(t *testing.T) {
 	assert.ErrorContains(t, second(read("unknown-logical-type")), "unknown logical type")
 	assert.ErrorContains(t, second(read("datapage_v2_empty_datapage.snappy")), "empty data page")
 }
+
+func TestAnEncodingThatArrowLacksIsNamed(t *testing.T) {
+	_, err := readAll(medalliontest.Context(t), source.ReadConfig{}, "testdata/delta-decimals.parquet")
+	assert.ErrorContains(t, err, "delta-decimals.parquet")
+	assert.ErrorContains(t, err, "DELTA_BYTE_ARRAY")
+}

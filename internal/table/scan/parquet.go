@@ -98,7 +98,7 @@ func (p *Parquet) named(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", p.File.FilePath(), err)
+	return fmt.Errorf("%s: %w", p.File.FilePath(), ExplainPage(err))
 }
 
 // Close closes the file.
