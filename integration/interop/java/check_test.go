@@ -58,7 +58,7 @@ func (h *history) compareFiltered(f filter) error {
 	}
 	r := request{"filter": request{"column": f.path.String(), "op": f.op, "values": f.values}}
 	for _, w := range h.readers() {
-		if canFilter(w, f) {
+		if h.canFilter(w, f) {
 			failures = append(failures, h.compareJava(w, want, "rows", r))
 		}
 	}

@@ -33,11 +33,13 @@ func (h *history) writer() *worker {
 	return newer
 }
 
-func canFilter(w *worker, f filter) bool {
+func (h *history) canFilter(w *worker, f filter) bool {
 	leaf := f.path.last()
 	switch {
 	case leaf.typ == "uuid": // It compares them as signed numbers, and their bounds as bytes.
 		return f.op == "null"
+	case strings.HasSuffix(leaf.typ, "_ns") && h.partitioned[leaf]: // It takes a set's nanoseconds for microseconds.
+		return f.op != "in"
 	case w == older && leaf.required && len(f.path) > 1: // It forgets that the struct may be NULL.
 		return false
 	case w == older && leaf.initial != nil: // It skips a file that lacks the column, whatever its default.
