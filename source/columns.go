@@ -179,7 +179,7 @@ func (u *union) addParquet(ctx context.Context, in *input) error {
 	fields := p.schema.Fields()
 	for i, f := range fields {
 		fields[i] = arrow.Field{Name: f.Name, Type: storedType(f), Nullable: true}
-		if f.Type.ID() == arrow.UINT64 && exceedsLong(p.ParquetReader().MetaData(), f.Name) {
+		if f.Type.ID() == arrow.UINT64 && exceedsLong(p.MetaData(), f.Name) {
 			fields[i].Type = &arrow.Decimal128Type{Precision: 20}
 		}
 	}

@@ -9,9 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -19,20 +17,18 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/int96"
+	"github.com/medallion/medallion/internal/table/rowgroups"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
-// A batch of Parquet has at most so many rows, and about so many bytes.
-const (
-	parquetRows  = 64 << 10
-	parquetBytes = 32 << 20
-)
+// parquetRows bounds a batch of Parquet. Arrow makes room for the next higher power of two.
+const parquetRows = 64<<10 - 1
 
 // A parquetFile is a Parquet file whose footer has been read.
 type parquetFile struct {
-	*pqarrow.FileReader
-	schema *arrow.Schema // of the rows that restore returns
+	*file.Reader
+	schema *arrow.Schema // as Arrow describes the file, but for INT96 in far years
 
 	// rawInt96 is whether the reader yields INT96 timestamps as bytes.
 	rawInt96 bool
@@ -86,9 +82,7 @@ func (in *input) parquetReader(footer *metadata.FileMetaData) (r *file.Reader, e
 		}
 	}()
 	defer parallel.Recover(&err)
-	props := parquet.NewReaderProperties(memory.DefaultAllocator)
-	props.BufferedStreamEnabled, props.BufferSize = true, 64<<10
-	return file.NewParquetReader(in, file.WithReadProps(props), file.WithMetadata(footer))
+	return file.NewParquetReader(in, file.WithReadProps(rowgroups.Properties(in.Size())), file.WithMetadata(footer))
 }
 
 func (in *input) reopenParquet(ctx context.Context, changed *metadata.FileMetaData) (*file.Reader, error) {
@@ -100,78 +94,70 @@ func (in *input) reopenParquet(ctx context.Context, changed *metadata.FileMetaDa
 }
 
 func arrowReader(reader *file.Reader) (*parquetFile, error) {
-	rows := int64(parquetRows)
-	for _, group := range reader.MetaData().RowGroups {
-		rowBytes := group.TotalByteSize / max(group.NumRows, 1)
-		rows = max(1, min(rows, parquetBytes/max(rowBytes, 1)))
-	}
-	// Arrow's reader leaks on some errors, so it gets the garbage-collected heap.
-	r, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: rows}, memory.DefaultAllocator)
+	r, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 	if err != nil {
 		return nil, fmt.Errorf("it has a column of a type that cannot be read: %w", err)
 	}
 	schema, err := r.Schema()
-	return &parquetFile{FileReader: r, schema: schema}, err
+	return &parquetFile{Reader: reader, schema: schema}, err
 }
 
-// restore returns rows that were read in the types of the file's schema.
+// restore returns rows that were read with times in the place of raw INT96.
 func (p *parquetFile) restore(rec arrow.RecordBatch) (arrow.RecordBatch, error) {
 	if !p.rawInt96 {
 		return batch.Retained(rec), nil
 	}
-	return batch.Build(p.schema, int(rec.NumRows()), func(i int) (arrow.Array, error) {
-		data := int96AsMicros(rec.Column(i).Data(), p.schema.Field(i).Type)
+	schema := arrow.NewSchema(microFields(rec.Schema().Fields(), p.schema.Fields()), nil)
+	return batch.Build(schema, int(rec.NumRows()), func(i int) (arrow.Array, error) {
+		data := int96AsMicros(rec.Column(i).Data(), schema.Field(i).Type)
 		defer data.Release()
 		return array.MakeFromData(data), nil
 	})
 }
 
-// stored streams the rows of a Parquet file as they are, after the first skip.
-// The consumer releases each batch.
-func (in *input) stored(ctx context.Context, skip int64) iter.Seq2[chunk, error] {
+// stored streams the rows of a Parquet file as they are, after the first skip, in
+// batches that suit a conversion to schema. The consumer releases each batch.
+func (in *input) stored(ctx context.Context, skip int64, schema *arrow.Schema) iter.Seq2[chunk, error] {
+	const nullBytes = 8 // in each column that the file lacks
+	req := rowgroups.Request{
+		MaxRows:          min(parquetRows, rowgroups.MaxBytes/nullBytes/int64(max(schema.NumFields(), 1))),
+		KeepDictionaries: rowgroups.HasDictionary(arrow.StructOf(schema.Fields()...)),
+	}
 	return ahead(func(yield func(chunk, error) bool) {
-		if err := in.readGroups(ctx, skip, yield); err != nil {
+		if err := in.readGroups(ctx, req, skip, yield); err != nil {
 			yield(chunk{}, scan.ExplainPage(err))
 		}
 	})
 }
 
-func (in *input) readGroups(ctx context.Context, skip int64, yield func(chunk, error) bool) (err error) {
+func (in *input) readGroups(
+	ctx context.Context, req rowgroups.Request, skip int64, yield func(chunk, error) bool,
+) (err error) {
 	defer parallel.Recover(&err)
-	r, err := in.openParquet(ctx)
+	p, err := in.openParquet(ctx)
 	if err != nil {
 		return err
 	}
-	var (
-		groups   []int
-		pos, end int64
-	)
-	for g, group := range r.ParquetReader().MetaData().RowGroups {
+	req.File = p.Reader
+	var pos, end int64
+	for g, group := range p.MetaData().RowGroups {
 		end += group.NumRows
 		if end <= skip {
 			pos = end
 		} else {
-			groups = append(groups, g)
+			req.Groups = append(req.Groups, g)
 		}
 	}
-	if len(groups) == 0 {
-		return nil
-	}
-	rows, err := r.GetRecordReader(compute.WithAllocator(ctx, memory.DefaultAllocator), nil, groups)
-	if err != nil {
-		return err
-	}
-	defer rows.Release()
-	for pos < end && ctx.Err() == nil {
-		if !rows.Next() {
-			return errors.Join(fmt.Errorf("cannot read past row %d of %d", pos, end), rows.Err())
+	for rec, err := range rowgroups.Read(ctx, req) {
+		if err != nil {
+			return err
 		}
-		rec, start := rows.RecordBatch(), pos
+		start := pos
 		pos += rec.NumRows()
 		if pos <= skip {
 			continue
 		}
-		if rec, err = r.restore(rec); err != nil {
+		if rec, err = p.restore(rec); err != nil {
 			return err
 		}
 		unread := rec.NewSlice(max(0, skip-start), rec.NumRows())
@@ -180,7 +166,7 @@ func (in *input) readGroups(ctx context.Context, skip int64, yield func(chunk, e
 			return nil
 		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 // A converter borrows a batch, and is told the number of its first row.
@@ -188,8 +174,15 @@ type converter func(rec arrow.RecordBatch, first int64) (arrow.RecordBatch, erro
 
 // converted streams a Parquet file from a position on, through convert.
 func (in *input) converted(ctx context.Context, from textfile.Position, convert converter) iter.Seq2[chunk, error] {
+	return in.convertedTo(ctx, from, recordSchema, convert)
+}
+
+// convertedTo is converted for a convert that returns the columns of schema.
+func (in *input) convertedTo(
+	ctx context.Context, from textfile.Position, schema *arrow.Schema, convert converter,
+) iter.Seq2[chunk, error] {
 	return func(yield func(chunk, error) bool) {
-		for c, err := range in.stored(ctx, from.Lines) {
+		for c, err := range in.stored(ctx, from.Lines, schema) {
 			if err == nil {
 				stored := c.rec
 				c.rec, err = convert(stored, c.after.Lines-stored.NumRows()+1)

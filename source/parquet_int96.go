@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
+	"github.com/medallion/medallion/internal/table/fields"
 	"github.com/medallion/medallion/internal/table/int96"
 )
 
@@ -69,11 +70,11 @@ func eachInt96(ctx context.Context, r *file.Reader, column int, visit func(parqu
 // microFields returns the fields that Arrow usually gives a file, with microseconds
 // wherever raw has the bytes of an INT96.
 func microFields(raw, usual []arrow.Field) []arrow.Field {
-	fields := slices.Clone(usual)
-	for i := range fields {
-		fields[i].Type = microType(raw[i].Type, usual[i].Type)
+	micro := slices.Clone(usual)
+	for i := range micro {
+		micro[i].Type = microType(raw[i].Type, usual[i].Type)
 	}
-	return fields
+	return micro
 }
 
 func microType(raw, usual arrow.DataType) arrow.DataType {
@@ -84,19 +85,7 @@ func microType(raw, usual arrow.DataType) arrow.DataType {
 	if !ok || raw.ID() != usual.ID() {
 		return raw
 	}
-	fields := microFields(raw.(arrow.NestedType).Fields(), nested.Fields())
-	switch usual := usual.(type) {
-	case *arrow.StructType:
-		return arrow.StructOf(fields...)
-	case *arrow.MapType:
-		entry := fields[0].Type.(*arrow.StructType)
-		return arrow.MapOfFields(entry.Field(0), entry.Field(1))
-	case *arrow.LargeListType:
-		return arrow.LargeListOfField(fields[0])
-	case *arrow.FixedSizeListType:
-		return arrow.FixedSizeListOfField(usual.Len(), fields[0])
-	}
-	return arrow.ListOfField(fields[0])
+	return fields.Retyped(usual, microFields(raw.(arrow.NestedType).Fields(), nested.Fields()))
 }
 
 // int96AsMicros returns data in the type that microType gave it. The caller releases it.

@@ -139,7 +139,7 @@ func (in *input) typed(
 	ctx context.Context, cfg textfile.Config, from textfile.Position, schema *arrow.Schema,
 ) iter.Seq2[chunk, error] {
 	if in.parquet {
-		return in.converted(ctx, from, func(rec arrow.RecordBatch, first int64) (arrow.RecordBatch, error) {
+		return in.convertedTo(ctx, from, schema, func(rec arrow.RecordBatch, first int64) (arrow.RecordBatch, error) {
 			return conform(ctx, rec, schema, cfg.Options, func(row int, reason error) error {
 				bad := medallion.Rejected{Payload: batch.RowJSON(rec, row), Step: decodeStep, Reason: reason}
 				return in.reject(ctx, first+int64(row), bad)
