@@ -91,10 +91,7 @@ func Gather(ctx context.Context, sources []arrow.Array, refs []Ref) (arrow.Array
 		return array.NewSlice(sources[0], 0, 0), nil
 	}
 	mem, dt := Allocator(ctx), sources[0].DataType()
-	storage := dt
-	if ext, ok := dt.(arrow.ExtensionType); ok {
-		storage = ext.StorageType()
-	}
+	storage := storageOf(dt)
 
 	buffers := []*memory.Buffer{nil}
 	switch fixed, isFixed := storage.(arrow.FixedWidthDataType); {

@@ -37,6 +37,7 @@ type Spool struct {
 
 type held struct {
 	rec    arrow.RecordBatch // nil if spilled
+	bytes  int64             // what rec keeps alive
 	extent Extent
 }
 
@@ -45,23 +46,31 @@ func New(budget int64, dir string) *Spool {
 	return &Spool{budget: budget, file: NewFile(dir), Starts: []int64{0}}
 }
 
-// Add borrows rec and keeps its rows.
-func (s *Spool) Add(rec arrow.RecordBatch) (err error) {
+// Add borrows rec and keeps its rows. It charges the budget with all that they keep
+// alive, and copies them to the garbage-collected heap if that is much more than they are.
+func (s *Spool) Add(rec arrow.RecordBatch) error {
+	rec, bytes, err := batch.Keep(context.Background(), rec)
+	if err != nil {
+		return err
+	}
+	defer rec.Release()
 	var h held
-	size := batch.Size(rec)
-	s.Bytes += size
-	if size <= s.budget {
-		h.rec, s.budget = batch.Retained(rec), s.budget-size
-	} else {
-		h.extent, err = s.file.Append(func(out io.Writer) error {
-			w := ipc.NewWriter(out, ipc.WithSchema(rec.Schema()))
-			return errors.Join(w.Write(rec), w.Close())
-		})
+	if bytes <= s.budget {
+		h = held{rec: batch.Retained(rec), bytes: bytes}
+		s.budget -= bytes
+	} else if h.extent, err = s.spill(rec); err != nil {
+		return err
 	}
-	if err == nil {
-		s.batches, s.Starts = append(s.batches, h), append(s.Starts, s.Rows()+rec.NumRows())
-	}
-	return err
+	s.Bytes += batch.Size(rec)
+	s.batches, s.Starts = append(s.batches, h), append(s.Starts, s.Rows()+rec.NumRows())
+	return nil
+}
+
+func (s *Spool) spill(rec arrow.RecordBatch) (Extent, error) {
+	return s.file.Append(func(out io.Writer) error {
+		w := ipc.NewWriter(out, ipc.WithSchema(rec.Schema()))
+		return errors.Join(w.Write(rec), w.Close())
+	})
 }
 
 // Len returns the number of batches.
@@ -94,7 +103,7 @@ func (s *Spool) Batch(ctx context.Context, i int) (arrow.RecordBatch, error) {
 func (s *Spool) Take(ctx context.Context, i int) (arrow.RecordBatch, error) {
 	rec, err := s.Batch(ctx, i)
 	if h := &s.batches[i]; err == nil && h.rec != nil {
-		s.budget += batch.Size(h.rec)
+		s.budget += h.bytes
 		h.rec.Release()
 		h.rec = nil
 	}

@@ -7,11 +7,14 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/compute/exec"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/spool"
+	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/medalliontest"
 )
 
@@ -62,4 +65,20 @@ func TestRetryFailsOnceARowMayHaveBeenLost(t *testing.T) {
 		require.ErrorIs(t, s.Feed(ctx, rest, func(arrow.RecordBatch) error { return refused }), refused)
 		require.ErrorIs(t, s.Feed(ctx, rest, ignore), refused)
 	})
+}
+
+func TestASliceDoesNotKeepItsBatchInTheSpool(t *testing.T) {
+	s := spool.New(1<<20, t.TempDir())
+	defer s.Close()
+	mem := memory.NewCheckedAllocator(memory.DefaultAllocator)
+	for range 20 {
+		rec, err := structs.Encode(exec.WithAllocator(t.Context(), mem), make([]row, 20_000))
+		require.NoError(t, err)
+		slice := rec.NewSlice(0, 1)
+		require.NoError(t, s.Add(slice))
+		slice.Release()
+		rec.Release()
+	}
+	assert.Zero(t, mem.CurrentAlloc())
+	assert.EqualValues(t, 20, s.Rows())
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,9 +18,19 @@ import (
 	"github.com/medallion/medallion/internal/rows/spool"
 )
 
-// pieceRows is the size of the batches that come out, and of those that a merge
-// holds of each run.
-const pieceRows = 4096
+const (
+	// pieceRows bounds the batches that come out, and those that a merge holds of each run.
+	pieceRows = 4096
+
+	// fanIn is how many runs are merged at once. A piece of each fits in RunBytes.
+	fanIn = 64
+
+	// minPieceBytes keeps a tiny RunBytes from making a batch of every row.
+	minPieceBytes = 16 << 10
+
+	// rowOverhead is what sorting takes for a row: its place and its size.
+	rowOverhead = 16
+)
 
 // A Sorter sorts rows whose first columns are those of Schema.
 type Sorter struct {
@@ -36,6 +47,30 @@ type Sorter struct {
 // Sort lends rows to emit in order. Rows that compare equal keep their order.
 // All batches but the last have one and the same number of rows.
 func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.RecordBatch) error) error {
+	return s.sort(ctx, rows, &piece{maxBytes: math.MaxInt64, emit: withoutKeys(emit)})
+}
+
+// Sorted streams rows in the order of [Sorter.Sort], in batches that are bounded by bytes too.
+func (s Sorter) Sorted(ctx context.Context, rows batch.Seq) batch.Seq {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		stopped := errors.New("the consumer stopped")
+		err := s.sort(ctx, rows, s.pieceFor(withoutKeys(func(rec arrow.RecordBatch) error {
+			if !yield(rec, nil) {
+				return stopped
+			}
+			return nil
+		})))
+		if err != nil && !errors.Is(err, stopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+func (s Sorter) pieceFor(emit func(arrow.RecordBatch) error) *piece {
+	return &piece{maxBytes: max(minPieceBytes, s.RunBytes/fanIn), emit: emit}
+}
+
+func (s Sorter) sort(ctx context.Context, rows batch.Seq, out *piece) error {
 	spilled := spool.New(0, s.SpillDir)
 	defer spilled.Close()
 	var (
@@ -46,7 +81,7 @@ func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.Record
 	defer func() { batch.Release(pending) }()
 	spill := func() error {
 		r := &run{next: spilled.Len()}
-		err := sortRun(ctx, pending, spilled.Add)
+		err := sortRun(ctx, pending, s.pieceFor(spilled.Add))
 		batch.Release(pending)
 		r.end = spilled.Len()
 		runs = append(runs, r)
@@ -55,8 +90,12 @@ func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.Record
 	}
 	keyed := batch.Map(rows, func(rec arrow.RecordBatch) (arrow.RecordBatch, error) { return s.withKeys(ctx, rec) })
 	err := batch.Each(keyed, func(rec arrow.RecordBatch) error {
-		pending = append(pending, batch.Retained(rec))
-		size += batch.Size(rec)
+		kept, held, err := batch.Keep(ctx, rec)
+		if err != nil {
+			return err
+		}
+		pending = append(pending, kept)
+		size += held + rowOverhead*rec.NumRows()
 		if size < s.RunBytes {
 			return nil
 		}
@@ -65,34 +104,41 @@ func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.Record
 	if err != nil {
 		return err
 	}
-	withoutKeys := func(rec arrow.RecordBatch) error {
-		n := rec.NumCols() - 1
-		rec = array.NewRecordBatch(arrow.NewSchema(rec.Schema().Fields()[:n], nil), rec.Columns()[:n], rec.NumRows())
-		defer rec.Release()
-		return emit(rec)
-	}
 	if len(runs) == 0 {
-		return sortRun(ctx, pending, withoutKeys)
+		return sortRun(ctx, pending, out)
 	}
 	if err := spill(); err != nil {
 		return err
 	}
-	return merge(ctx, spilled, runs, withoutKeys)
+	if runs, err = s.reduce(ctx, spilled, runs); err != nil {
+		return err
+	}
+	return merge(ctx, spilled, runs, out)
 }
 
-// Sorted is [Sorter.Sort] as a stream.
-func (s Sorter) Sorted(ctx context.Context, rows batch.Seq) batch.Seq {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		stopped := errors.New("the consumer stopped")
-		err := s.Sort(ctx, rows, func(rec arrow.RecordBatch) error {
-			if !yield(rec, nil) {
-				return stopped
+// reduce merges neighbouring runs until there are few enough for one merge.
+func (s Sorter) reduce(ctx context.Context, spilled *spool.Spool, runs []*run) ([]*run, error) {
+	for len(runs) > fanIn {
+		var longer []*run
+		for some := range slices.Chunk(runs, fanIn) {
+			r := &run{next: spilled.Len()}
+			if err := merge(ctx, spilled, some, s.pieceFor(spilled.Add)); err != nil {
+				return nil, err
 			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, stopped) {
-			yield(nil, err)
+			r.end = spilled.Len()
+			longer = append(longer, r)
 		}
+		runs = longer
+	}
+	return runs, nil
+}
+
+func withoutKeys(emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
+	return func(rec arrow.RecordBatch) error {
+		n := rec.NumCols() - 1
+		rec = array.NewRecordBatch(arrow.NewSchema(rec.Schema().Fields()[:n], nil), rec.Columns()[:n], rec.NumRows())
+		defer rec.Release()
+		return emit(rec)
 	}
 }
 
@@ -111,11 +157,11 @@ func keysOf(rec arrow.RecordBatch) *array.Binary {
 	return rec.Column(int(rec.NumCols()) - 1).(*array.Binary)
 }
 
-func sortRun(ctx context.Context, recs []arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
+func sortRun(ctx context.Context, recs []arrow.RecordBatch, out *piece) error {
 	var refs []batch.Ref
-	keys := make([]*array.Binary, len(recs))
+	keys, sizes := make([]*array.Binary, len(recs)), make([][]int64, len(recs))
 	for i, rec := range recs {
-		keys[i] = keysOf(rec)
+		keys[i], sizes[i] = keysOf(rec), batch.RowSizes(rec)
 		for row := range int32(rec.NumRows()) {
 			refs = append(refs, batch.Ref{Source: int32(i), Row: row})
 		}
@@ -128,27 +174,51 @@ func sortRun(ctx context.Context, recs []arrow.RecordBatch, emit func(arrow.Reco
 		}
 		return int(a.Row - b.Row)
 	})
-	for piece := range slices.Chunk(refs, pieceRows) {
-		if err := gather(ctx, recs, piece, emit); err != nil {
+	for _, ref := range refs {
+		if full := out.add(ref, sizes[ref.Source][ref.Row]); !full {
+			continue
+		}
+		if err := out.flush(ctx, recs); err != nil {
 			return err
 		}
 	}
-	return nil
+	return out.flush(ctx, recs)
 }
 
-func gather(ctx context.Context, recs []arrow.RecordBatch, refs []batch.Ref, emit func(arrow.RecordBatch) error) error {
-	rec, err := batch.GatherRows(ctx, recs, refs)
+// A piece is the next batch of sorted rows.
+type piece struct {
+	maxBytes int64
+	emit     func(arrow.RecordBatch) error
+
+	refs  []batch.Ref
+	bytes int64
+}
+
+func (p *piece) add(row batch.Ref, size int64) (full bool) {
+	p.refs = append(p.refs, row)
+	p.bytes += size
+	return len(p.refs) == pieceRows || p.bytes >= p.maxBytes
+}
+
+// flush emits the rows, which are those of recs.
+func (p *piece) flush(ctx context.Context, recs []arrow.RecordBatch) error {
+	if len(p.refs) == 0 {
+		return nil
+	}
+	rec, err := batch.GatherRows(ctx, recs, p.refs)
 	if err != nil {
 		return err
 	}
 	defer rec.Release()
-	return emit(rec)
+	p.refs, p.bytes = p.refs[:0], 0
+	return p.emit(rec)
 }
 
 // A run is a sorted stretch of a spool's batches, and a merge's place in it.
 type run struct {
 	next, end int
 	keys      *array.Binary
+	sizes     []int64
 	at        batch.Ref
 }
 
@@ -157,7 +227,7 @@ func (r *run) key() []byte { return r.keys.Value(int(r.at.Row)) }
 // enter moves the run to its next batch, which it adds to held.
 func (r *run) enter(rec arrow.RecordBatch, held []arrow.RecordBatch) []arrow.RecordBatch {
 	r.next++
-	r.keys = keysOf(rec)
+	r.keys, r.sizes = keysOf(rec), batch.RowSizes(rec)
 	r.at = batch.Ref{Source: int32(len(held))}
 	return append(held, rec)
 }
@@ -169,11 +239,8 @@ func (r *run) advance() {
 	}
 }
 
-func merge(ctx context.Context, spilled *spool.Spool, runs []*run, emit func(arrow.RecordBatch) error) error {
-	var (
-		held []arrow.RecordBatch // what refs and the runs point into
-		refs []batch.Ref
-	)
+func merge(ctx context.Context, spilled *spool.Spool, runs []*run, out *piece) error {
+	var held []arrow.RecordBatch // what out and the runs point into
 	defer func() { batch.Release(held) }()
 	for {
 		var least *run
@@ -189,17 +256,18 @@ func merge(ctx context.Context, spilled *spool.Spool, runs []*run, emit func(arr
 				least = r
 			}
 		}
-		if len(refs) == pieceRows || least == nil && len(refs) > 0 {
-			if err := gather(ctx, held, refs, emit); err != nil {
-				return err
-			}
-			held, refs = releaseSpent(held, runs), refs[:0]
-		}
 		if least == nil {
-			return nil
+			return out.flush(ctx, held)
 		}
-		refs = append(refs, least.at)
+		full := out.add(least.at, least.sizes[least.at.Row])
 		least.advance()
+		if !full {
+			continue
+		}
+		if err := out.flush(ctx, held); err != nil {
+			return err
+		}
+		held = releaseSpent(held, runs)
 	}
 }
 
