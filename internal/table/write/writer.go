@@ -33,10 +33,6 @@ import (
 )
 
 const (
-	// maxBuffered bounds the rows that wait for a full row group, over all
-	// partitions.
-	maxBuffered = 128 << 20
-
 	// maxOpen bounds the files that are open at once.
 	maxOpen = 128
 
@@ -86,20 +82,26 @@ type Writer struct {
 	cancel context.CancelFunc
 	jobs   *errgroup.Group
 
-	mu       sync.Mutex
-	streams  map[string]*stream
-	buffered int64
-	open     map[*stream]bool // those whose jobs may leave a file open
-	rowsIn   int64
+	mu      sync.Mutex
+	streams map[string]*stream
+	waiting backlog
+	open    map[*stream]bool // those whose jobs may leave a file open
+	rowsIn  int64
 
 	doneMu sync.Mutex
-	done   []*dataFile
+	done   []finished
+}
+
+// finished is what remains of a file. Its footer can take a megabyte.
+type finished struct {
+	entry  iceberg.DataFile
+	serial int64
 }
 
 // A stream is the rows of one partition on their way into files.
 type stream struct {
 	part        partition.Value
-	pending     []arrow.RecordBatch
+	pending     []share
 	runs        scan.Runs // of pending, if those are copied
 	rows, bytes int64
 	lastWrite   int64 // rowsIn when it last got a row
@@ -204,56 +206,60 @@ func (w *Writer) write(rec arrow.RecordBatch, runs scan.Runs) error {
 	if err != nil {
 		return err
 	}
+	sizes := batch.RowSizes(rec)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	from, err := w.waiting.admit(w.ctx, rec)
+	if err != nil {
+		return err
+	}
 	w.rowsIn += rec.NumRows()
 	for _, part := range parts {
-		if err := w.buffer(rec, runs, part); err != nil {
-			return err
+		s := w.stream(part.Value, runs != nil)
+		var own scan.Runs
+		if runs != nil {
+			own = runs.Pick(part.Rows)
 		}
+		w.buffer(s, share{from, part.Rows}, sizes, own)
 	}
+	w.waiting.leave(from)
 	for s := range w.open {
 		if w.rowsIn-s.lastWrite > idleRows {
 			w.flush(s, true)
 		}
 	}
-	for w.buffered > maxBuffered {
-		w.flush(w.fullest(), false)
+	if w.waiting.isFull() {
+		err = w.relieve()
 	}
-	return w.cause(w.ctx.Err())
+	return w.cause(cmp.Or(err, w.ctx.Err()))
 }
 
-// buffer adds one partition's rows of rec to its stream.
-func (w *Writer) buffer(rec arrow.RecordBatch, runs scan.Runs, part *partition.Part) error {
-	s := w.stream(part.Value, runs != nil)
-	if runs != nil {
-		runs = runs.Pick(part.Rows)
-	}
-	for rows := part.Rows; len(rows) > 0; {
-		n := min(int64(len(rows)), w.groupRows-s.rows)
-		piece, err := batch.Take(w.ctx, rec, rows[:n])
-		if err != nil {
-			return err
+// buffer adds rows to a stream, and writes each row group that they fill. sizes has
+// the size of each row of their source.
+func (w *Writer) buffer(s *stream, added share, sizes []int64, runs scan.Runs) {
+	s.lastWrite = w.rowsIn
+	for rows := added.rows; len(rows) > 0; {
+		fitting := rows[:min(int64(len(rows)), w.groupRows-s.rows)]
+		var n, size int64
+		for _, row := range fitting {
+			n++
+			size += sizes[row]
+			if s.bytes+size >= w.groupBytes {
+				break
+			}
 		}
+		added.users++
+		s.pending = append(s.pending, share{added.source, rows[:n]})
 		rows = rows[n:]
-		size := batch.Size(piece)
-		s.pending = append(s.pending, piece)
 		s.runs = s.runs.Append(runs.Take(n)...)
 		s.rows += n
 		s.bytes += size
-		s.lastWrite = w.rowsIn
-		w.buffered += size
+		w.waiting.bytes += size
 		if s.rows == w.groupRows || s.bytes >= w.groupBytes {
 			w.flush(s, false)
 		}
 	}
-	return nil
-}
-
-func (w *Writer) fullest() *stream {
-	streams := slices.Collect(maps.Values(w.streams))
-	return slices.MaxFunc(streams, func(a, b *stream) int { return cmp.Compare(a.bytes, b.bytes) })
 }
 
 // cause prefers the error of a failed job to the cancellation that followed it.
@@ -289,9 +295,9 @@ func (w *Writer) flush(s *stream, last bool) {
 	} else {
 		w.open[s] = true
 	}
-	recs, runs := s.pending, s.runs
+	rows, runs := w.waiting.take(s.pending), s.runs
 	previous, turn := s.turn, make(chan struct{})
-	w.buffered -= s.bytes
+	w.waiting.bytes -= s.bytes
 	s.pending, s.runs = nil, nil
 	s.rows, s.bytes = 0, 0
 	s.turn = turn
@@ -303,10 +309,9 @@ func (w *Writer) flush(s *stream, last bool) {
 			}
 		}()
 		defer parallel.Recover(&err)
-		defer batch.Release(recs)
 		var g *group
-		if len(recs) > 0 {
-			if g, err = w.encodeRows(recs); err != nil {
+		if len(rows.recs) > 0 {
+			if g, err = w.encodeRows(rows); err != nil {
 				return err
 			}
 			g.runs = runs
@@ -320,9 +325,16 @@ func (w *Writer) flush(s *stream, last bool) {
 	})
 }
 
-func (w *Writer) encodeRows(recs []arrow.RecordBatch) (*group, error) {
+// encodeRows releases rows, and returns them as a row group.
+func (w *Writer) encodeRows(rows selection) (*group, error) {
+	defer rows.release()
 	if err := w.ctx.Err(); err != nil {
 		return nil, context.Cause(w.ctx)
+	}
+	recs, err := rows.batches(w.ctx)
+	defer batch.Release(recs)
+	if err != nil {
+		return nil, err
 	}
 	columns := make([][]arrow.Array, w.arrow.NumFields())
 	for i := range columns {
@@ -371,7 +383,7 @@ func (w *Writer) finish(file *dataFile) error {
 	}
 	w.doneMu.Lock()
 	defer w.doneMu.Unlock()
-	w.done = append(w.done, file)
+	w.done = append(w.done, finished{file.entry, file.serial})
 	return nil
 }
 
@@ -386,7 +398,7 @@ func (w *Writer) Close() ([]iceberg.DataFile, error) {
 	if err := w.jobs.Wait(); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(w.done, func(a, b *dataFile) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(w.done, func(a, b finished) int { return cmp.Compare(a.serial, b.serial) })
 	files := make([]iceberg.DataFile, len(w.done))
 	for i, file := range w.done {
 		files[i] = file.entry
@@ -408,7 +420,7 @@ func (w *Writer) Abort() {
 	w.cancel()
 	_ = w.jobs.Wait()
 	for key, s := range w.streams {
-		batch.Release(s.pending)
+		w.waiting.take(s.pending).release()
 		if s.file != nil {
 			s.file.abort()
 		}
