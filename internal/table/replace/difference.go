@@ -115,7 +115,7 @@ func (d *Difference) writeInserts(ctx context.Context, opts Options) ([]iceberg.
 	}
 	rows, how := d.Inserts(ctx), write.Options{Index: opts.Index}
 	if order := d.view.Meta.SortOrder(); opts.Sort && !order.IsUnsorted() {
-		sorter := rowsort.Sorter{Schema: d.view.Schema, Order: order, RunBytes: d.budget / 2}
+		sorter := rowsort.Sorter{Schema: d.view.Schema, Order: order, RunBytes: d.budget / 2, SpillDir: d.spillDir}
 		rows, how.SortOrderID = sorter.Sorted(ctx, rows), order.OrderID()
 	}
 	files, err := write.All(ctx, d.view, how, rows)

@@ -22,9 +22,10 @@ import (
 // A Replacement gathers old and new rows. [Replacement.Remove] and [Replacement.Add]
 // are safe for concurrent use, and [Replacement.Settle] follows them.
 type Replacement struct {
-	view   *scan.View
-	schema *arrow.Schema
-	budget int64
+	view     *scan.View
+	schema   *arrow.Schema
+	budget   int64
+	spillDir string
 
 	mu       sync.Mutex
 	balance  *netting.Balance
@@ -47,11 +48,12 @@ func Start(view *scan.View, budget int64, spillDir string) (*Replacement, error)
 		return nil, err
 	}
 	return &Replacement{
-		view:    view,
-		schema:  schema,
-		budget:  budget,
-		balance: netting.Start(spillDir),
-		fresh:   spool.New(budget/2, spillDir),
+		view:     view,
+		schema:   schema,
+		budget:   budget,
+		spillDir: spillDir,
+		balance:  netting.Start(spillDir),
+		fresh:    spool.New(budget/2, spillDir),
 	}, nil
 }
 
