@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -301,6 +302,24 @@ func TestALargeUpdateIsPairedWithinASmallBudget(t *testing.T) {
 		assert.EqualValues(t, rows, checkPairs(ctx, t, feed, skip, zones))
 	}
 	assert.Less(t, used.peak.Load(), int64(2*rows*width*2/3), "both images of all rows were in memory")
+}
+
+func TestImagesOfVeryDifferentSizesArePaired(t *testing.T) {
+	const rows = 200
+	zones := []string{"small", strings.Repeat("large", 20_000)}
+	f := newFixture(t, lake.TableConfig{})
+	f.append(items(10, rows, zones[0])...)
+	from := f.head()
+	f.merge(merge.CopyOnWrite, items(10, rows, zones[1])...)
+
+	layout, err := changes.NewLayout(f.view().Schema, nil, []string{"id"}, false)
+	require.NoError(t, err)
+	feed, err := f.delta(from).WithBudget(1<<20).Feed(f.ctx, layout, layout.Columns, t.TempDir())
+	require.NoError(t, err)
+	defer feed.Close()
+	for _, skip := range []int64{0, 302} {
+		assert.EqualValues(t, rows, checkPairs(f.ctx, t, feed, skip, zones))
+	}
 }
 
 // checkPairs checks that a feed updates the ids from 10 on in turn, and returns the next.

@@ -1,8 +1,10 @@
 package changes
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -14,7 +16,7 @@ import (
 )
 
 // pairs puts the two images of each update next to each other. Both sides have the same
-// keys, each as often, so once they are sorted their rows and their batches line up.
+// keys, each as often, so once they are sorted their rows line up.
 // The sorted rows are kept, for a reader that stops and goes on.
 type pairs struct {
 	updates  *Delta
@@ -59,7 +61,7 @@ func (p *pairs) sort(ctx context.Context) error {
 	for _, rows := range p.updates.sides(ctx, p.layout.Columns) {
 		side := spool.New(budget/2, p.spillDir)
 		p.sorted = append(p.sorted, side)
-		if err := sorter.Sort(ctx, rows, side.Add); err != nil {
+		if err := batch.Each(sorter.Sorted(ctx, rows), side.Add); err != nil {
 			p.drop()
 			return err
 		}
@@ -81,38 +83,57 @@ func (p *pairs) rows(ctx context.Context, skip int64) batch.Seq {
 			yield(nil, err)
 			return
 		}
-		done := skip / 2
-		for i := 0; done < p.updates.Size()/2; i++ {
+		before, after := &cursor{rows: p.sorted[0]}, &cursor{rows: p.sorted[1]}
+		defer before.release()
+		defer after.release()
+		for done := skip / 2; done < p.updates.Size()/2; done = min(before.end, after.end) {
 			if p.closed {
 				yield(nil, errors.New("the changes are read after their run has ended"))
 				return
 			}
-			start, end := p.sorted[0].Starts[i], p.sorted[0].Starts[i+1]
-			if end <= done {
-				continue
-			}
-			if rec, err := p.zip(ctx, i, int32(done-start)); !batch.Lend(yield, rec, err) {
+			if rec, err := zip(ctx, before, after, done); !batch.Lend(yield, rec, err) {
 				return
 			}
-			done = end
 		}
 	}
 }
 
-// zip takes the rows of batch i of each side in turn, from a row on.
-func (p *pairs) zip(ctx context.Context, i int, from int32) (arrow.RecordBatch, error) {
-	var images []arrow.RecordBatch
-	defer func() { batch.Release(images) }()
-	for _, side := range p.sorted {
-		rec, err := side.Batch(ctx, i)
-		if err != nil {
-			return nil, err
-		}
-		images = append(images, rec)
+// zip takes the rows of two sides in turn, from a row on, until a batch of either ends.
+func zip(ctx context.Context, before, after *cursor, from int64) (arrow.RecordBatch, error) {
+	if err := cmp.Or(ctx.Err(), before.seek(ctx, from), after.seek(ctx, from)); err != nil {
+		return nil, err
 	}
 	var refs []batch.Ref
-	for row := from; row < int32(images[0].NumRows()); row++ {
-		refs = append(refs, batch.Ref{Source: 0, Row: row}, batch.Ref{Source: 1, Row: row})
+	for row := from; row < min(before.end, after.end); row++ {
+		refs = append(refs,
+			batch.Ref{Source: 0, Row: int32(row - before.start)},
+			batch.Ref{Source: 1, Row: int32(row - after.start)})
 	}
-	return batch.GatherRows(ctx, images, refs)
+	return batch.GatherRows(ctx, []arrow.RecordBatch{before.rec, after.rec}, refs)
+}
+
+// A cursor holds one batch of a side, with the rows from start up to end.
+type cursor struct {
+	rows       *spool.Spool
+	rec        arrow.RecordBatch
+	start, end int64
+}
+
+// seek moves on to the batch that has a row.
+func (c *cursor) seek(ctx context.Context, row int64) (err error) {
+	if row < c.end {
+		return nil
+	}
+	c.release()
+	next, _ := slices.BinarySearch(c.rows.Starts, row+1)
+	c.start, c.end = c.rows.Starts[next-1], c.rows.Starts[next]
+	c.rec, err = c.rows.Batch(ctx, next-1)
+	return err
+}
+
+func (c *cursor) release() {
+	if c.rec != nil {
+		c.rec.Release()
+		c.rec = nil
+	}
 }
