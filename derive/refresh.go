@@ -17,10 +17,6 @@ import (
 	"github.com/medallion/medallion/internal/table/write"
 )
 
-// maxBehind is how many snapshots that change no row an input may gain before the
-// position moves for them alone, so that they can expire.
-const maxBehind = 32
-
 // refresh is one attempt at a run's commit. It rebuilds if it is given a reason, or finds one.
 func (t *Table) refresh(ctx context.Context, tx *commit.Tx, reason string) (Result, error) {
 	was := t.keeper.position
@@ -128,7 +124,7 @@ func (w *work) increment(ctx context.Context, was position, next *position) erro
 		if deltas[i], err = changes.Between(ctx, w.views[i], from); err != nil {
 			return inputError(in.name, err)
 		}
-		idle = idle && deltas[i].Size() == 0 && snapshotsSince(w.views[i], from) < maxBehind
+		idle = idle && deltas[i].Idle()
 	}
 	if idle {
 		return errIdle
@@ -136,19 +132,9 @@ func (w *work) increment(ctx context.Context, was position, next *position) erro
 	return w.plan.update(ctx, deltas)
 }
 
-// snapshotsSince counts the commits that lead from one snapshot to the view's.
-func snapshotsSince(view *scan.View, from *table.Snapshot) (n int) {
-	for s := range view.Ancestors() {
-		if from != nil && s.SnapshotID == from.SnapshotID {
-			break
-		}
-		n++
-	}
-	return n
-}
-
 // changedByOthers reports whether the target's rows may have changed since its last run.
 func changedByOthers(ctx context.Context, target *scan.View) (bool, error) {
+	target.NotePlanned() // Any commit outdates the answer, even for a run that touches no key.
 	for s := range target.Ancestors() {
 		if commit.IsDerived(s) {
 			return false, nil

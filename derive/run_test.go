@@ -3,10 +3,12 @@ package derive_test
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -153,6 +155,37 @@ func TestManyGoroutinesRunBesideAWriterAndLoseNothing(t *testing.T) {
 	s.checkAgainstModel()
 }
 
+func TestAWriteToTheTargetDuringARunThatTouchesNoKeyIsUndone(t *testing.T) {
+	type group struct {
+		G *string
+		N int
+	}
+	l := newLab[sample[int], group](t, aggregates{"N": derive.CountRows()})
+	l.Where = lake.Equal("V", 1)
+	l.Compute = medallion.Map(func(context.Context, sample[int]) (struct{ Unused int }, error) {
+		return struct{ Unused int }{}, nil
+	})
+	l.holds(samples(1), group{N: 1})
+
+	compute := l.Compute
+	intrude := sync.OnceFunc(func() { ok(lake.AppendStructs(l.ctx, l.Target, []group{{N: 7}})) })
+	l.Compute = medallion.StepFunc(func(ctx context.Context, in arrow.RecordBatch) (arrow.RecordBatch, error) {
+		intrude()
+		return compute.Process(ctx, in)
+	})
+	assert.Contains(t, ok(l.try(samples(1, 2))).Rebuilt, "another writer")
+	medalliontest.AssertTable(t, l.Target, group{N: 1})
+}
+
+func TestARunSpillsOnlyWhereItIsTold(t *testing.T) {
+	s := newStore(t)
+	put(s, s.orders, orderOf(7, 1, "pen", "ink"))
+	cfg := s.linesConfig()
+	cfg.MemoryBudget, cfg.SpillDir = 1, t.TempDir()
+	t.Setenv("TMPDIR", filepath.Join(cfg.SpillDir, "missing"))
+	assert.EqualValues(t, 2, s.run(ok(derive.New(cfg))).Inserted)
+}
+
 func TestAnyOneFaultLeavesTheSameTables(t *testing.T) {
 	runOnce := func(ctx context.Context, l *lake.Lake, n int) error {
 		type cheer struct {
@@ -208,9 +241,12 @@ func TestStoredPositionOpensAndANewerOneIsRefused(t *testing.T) {
 	s := ok(openStore(medalliontest.Context(t), medalliontest.Lake(t), "store", onRead))
 	s.t = t
 	store := func(value []byte) {
-		nothing := func(*commit.Tx) error { return nil }
+		asRun := func(tx *commit.Tx) error {
+			tx.SetSummary(commit.DerivedKey, "true")
+			return nil
+		}
 		participants := []medallion.Participant{&storedPosition{value}}
-		require.NoError(t, run.Checkpoint{Name: "derive"}.Run(s.ctx, (*commit.Table)(s.lines), participants, nothing))
+		require.NoError(t, run.Checkpoint{Name: "derive"}.Run(s.ctx, (*commit.Table)(s.lines), participants, asRun))
 	}
 	store(ok(os.ReadFile("testdata/position-v1.json")))
 	cfg := s.linesConfig()

@@ -65,7 +65,7 @@ func wrap(t *Table, err error) (*Table, error) {
 
 func handle(t *lake.Table) *commit.Table { return (*commit.Table)(t) }
 
-// A Result is what a run did. It is zero if no row of an input had changed.
+// A Result is what a run did. It is zero if no row of an input had been written.
 type Result struct {
 	// Rebuilt says why all keys were worked out again. It is empty if the run was
 	// incremental.
@@ -99,7 +99,7 @@ func (r Result) Stats() medallion.Stats {
 }
 
 // Run brings the table up to date with its inputs, in one commit. If none of their rows
-// has changed it makes no snapshot.
+// has been written it makes no snapshot, but for one that lets 32 or more of theirs expire.
 func (t *Table) Run(ctx context.Context) (Result, error) { return t.run(ctx, "") }
 
 // Rebuild is [Table.Run] for all keys, whatever has changed.

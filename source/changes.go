@@ -135,10 +135,18 @@ func (s *Changes) Publish(ctx context.Context) error {
 // Read implements [medallion.Source].
 func (s *Changes) Read(ctx context.Context) (array.RecordReader, error) {
 	rows, err := s.seat.Read(ctx, func(ctx context.Context) (array.RecordReader, error) {
-		if a := s.seat.Attempt(); a.Backfilling() {
-			return s.reread(ctx, a.Backfill)
+		view, err := s.held(ctx, s.position.hold())
+		if err != nil {
+			return nil, err
 		}
-		return s.read(ctx)
+		layout, err := s.layout(view)
+		if err != nil {
+			return nil, err
+		}
+		if a := s.seat.Attempt(); a.Backfilling() {
+			return s.reread(ctx, view, layout, a.Backfill)
+		}
+		return s.read(ctx, view, layout)
 	})
 	return rows, s.wrap(err)
 }
@@ -160,17 +168,11 @@ func (s *Changes) schema(ctx context.Context) (*arrow.Schema, error) {
 }
 
 // reread returns the rows at the position that a backfill asks for, as inserts.
-func (s *Changes) reread(ctx context.Context, b *part.Backfill) (array.RecordReader, error) {
+func (s *Changes) reread(
+	ctx context.Context, view *scan.View, layout *changes.Layout, b *part.Backfill,
+) (array.RecordReader, error) {
 	if s.position.Within != nil {
 		return nil, errors.New("the stage's last run stopped within a range of changes; run it before the backfill")
-	}
-	view, err := s.held(ctx, s.position.hold())
-	if err != nil {
-		return nil, err
-	}
-	layout, err := s.layout(view)
-	if err != nil {
-		return nil, err
 	}
 	where, err := b.Where.(filter.Expr).Bind(view.Schema)
 	if err != nil {
@@ -190,15 +192,7 @@ func (s *Changes) reread(ctx context.Context, b *part.Backfill) (array.RecordRea
 }
 
 // read returns the rows from the position to the end of a range.
-func (s *Changes) read(ctx context.Context) (array.RecordReader, error) {
-	view, err := s.held(ctx, s.position.hold())
-	if err != nil {
-		return nil, err
-	}
-	layout, err := s.layout(view)
-	if err != nil {
-		return nil, err
-	}
+func (s *Changes) read(ctx context.Context, view *scan.View, layout *changes.Layout) (array.RecordReader, error) {
 	r, err := s.plan(ctx, view, layout)
 	if err != nil {
 		return nil, err

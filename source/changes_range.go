@@ -61,7 +61,7 @@ func (s *Changes) plan(ctx context.Context, view *scan.View, layout *changes.Lay
 	if r.delta, err = changes.Between(ctx, view.At(to, view.Schema), from); err != nil {
 		return nil, err
 	}
-	if r.delta.Size() == 0 && end == headOf(view) && s.position.Within == nil {
+	if r.delta.Idle() && end == headOf(view) && s.position.Within == nil {
 		return nil, nil
 	}
 	if err := s.secure(ctx, r); err != nil {

@@ -3,6 +3,7 @@ package source_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/deadletter"
+	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/testing/otherengine"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/maintenance"
@@ -121,6 +123,25 @@ func TestChangesAreNumberedByRangeAndAnIdleRunMakesNoSnapshot(t *testing.T) {
 	require.NotEqual(t, second, a.head())
 	must(stage.Run(a.ctx))
 	assert.Len(t, must(stage.Target.Snapshots(a.ctx)), 2)
+}
+
+func TestSnapshotsThatChangeNoRowAreNotHeldForEver(t *testing.T) {
+	a := newAccounts(t, account{1, "free"})
+	stage := a.logStage()
+	must(stage.Run(a.ctx))
+	for i := range 32 {
+		assert.Len(t, must(stage.Target.Snapshots(a.ctx)), 1)
+		require.NoError(t, (*commit.Table)(a.table).Transact(a.ctx, func(tx *commit.Tx) error {
+			tx.SetSchema(tx.View.WithText(fmt.Sprint("note", i)))
+			return nil
+		}))
+		stage.Source = a.feed(source.ChangesConfig{Columns: []string{"id", "plan"}})
+		must(stage.Run(a.ctx))
+	}
+	require.Len(t, must(a.table.Snapshots(a.ctx)), 33)
+	must(maintenance.Expire(a.ctx, a.table, maintenance.ExpireConfig{OlderThan: maintenance.AnyAge}))
+	assert.Len(t, must(a.table.Snapshots(a.ctx)), 1)
+	assert.Len(t, medalliontest.Rows[loggedChange](t, stage.Target), 1)
 }
 
 func TestARangeIsFinishedAsItBeganWhateverHappensToTheTable(t *testing.T) {

@@ -23,6 +23,7 @@ type Delta struct {
 	view           *scan.View
 	removed, added []scan.Excerpt
 	oldest         *table.Snapshot
+	commits        int // that lead to the view's snapshot
 
 	// keepBytes is how much of the rows is kept in memory, rather than read twice.
 	keepBytes int64
@@ -34,7 +35,7 @@ const defaultKeepBytes = 32 << 20
 // empty table, and need not be an ancestor. It reads manifests and delete files, and
 // of data files only the columns that equality deletes compare.
 func Between(ctx context.Context, to *scan.View, from *table.Snapshot) (*Delta, error) {
-	d := &Delta{view: to, keepBytes: defaultKeepBytes}
+	d := &Delta{view: to, commits: commitsSince(to, from), keepBytes: defaultKeepBytes}
 	to.NotePlanned()
 	stops := route(to, from)
 	for _, stop := range stops {
@@ -57,6 +58,13 @@ func Between(ctx context.Context, to *scan.View, from *table.Snapshot) (*Delta, 
 
 // Size returns how many rows [Delta.Net] has to read. The net change is at most that.
 func (d *Delta) Size() int64 { return count(d.removed) + count(d.added) }
+
+// maxIdleCommits is how many snapshots that change no row a reader may keep from expiry.
+const maxIdleCommits = 32
+
+// Idle reports whether a reader has no cause to move its position: there is no row to
+// read, and few snapshots wait for it.
+func (d *Delta) Idle() bool { return d.Size() == 0 && d.commits < maxIdleCommits }
 
 // Oldest returns the oldest snapshot that the delta rests on, or nil if there is none.
 // While that and all later ones are kept, [Between] gives the same rows in the same order.

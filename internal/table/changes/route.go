@@ -71,6 +71,17 @@ func route(to *scan.View, from *table.Snapshot) []*table.Snapshot {
 	return append(back, forth...)
 }
 
+// commitsSince counts the commits that lead from one snapshot to the view's.
+func commitsSince(to *scan.View, from *table.Snapshot) (n int) {
+	for s := range to.Ancestors() {
+		if from != nil && s.SnapshotID == from.SnapshotID {
+			break
+		}
+		n++
+	}
+	return n
+}
+
 func older(a, b *table.Snapshot) bool {
 	return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMs, b.TimestampMs)) < 0
 }
