@@ -46,7 +46,8 @@ func Sum(column string) Aggregate { return Aggregate{sum, column} }
 // and decimals, to the scale of a decimal, with halves away from zero.
 func Avg(column string) Aggregate { return Aggregate{average, column} }
 
-// Min is the lowest value of a column. Text is ordered by its bytes, and NaN comes last.
+// Min is the lowest value of a column. Text is ordered by its bytes, -0 comes before 0,
+// and NaN comes last.
 func Min(column string) Aggregate { return Aggregate{minimum, column} }
 
 // Max is the highest value of a column, in the order of [Min].

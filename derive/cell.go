@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/apache/iceberg-go"
@@ -57,16 +58,22 @@ func (c *extremeCell) beats(a, b iceberg.Literal) bool {
 	if a == nil || b == nil {
 		return a != nil
 	}
-	order := literal.Compare(a, b)
-	if isNaN(a) != isNaN(b) { // That puts NaN first, and SQL last.
-		order = -order
-	}
+	order := compare(a, b)
 	return order != 0 && order > 0 == c.highest
 }
 
-func isNaN(v iceberg.Literal) bool {
-	f, ok := floatOf(v)
-	return ok && math.IsNaN(f)
+// compare puts NaN last, as SQL does. It puts -0 before 0, or else the order of the rows
+// would decide between them.
+func compare(a, b iceberg.Literal) int {
+	x, isFloat := floatOf(a)
+	y, _ := floatOf(b)
+	switch {
+	case !isFloat:
+		return literal.Compare(a, b)
+	case math.IsNaN(x) || math.IsNaN(y):
+		return cmp.Compare(y, x)
+	}
+	return cmp.Or(cmp.Compare(x, y), cmp.Compare(math.Copysign(1, x), math.Copysign(1, y)))
 }
 
 func (c *extremeCell) take(v iceberg.Literal, lost bool) {

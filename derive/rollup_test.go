@@ -2,7 +2,9 @@ package derive_test
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -101,6 +103,20 @@ func TestAFloatSumKeepsNoTraceOfAValueThatHasGone(t *testing.T) {
 	l.holds(samples(5e-324), group{nil, 5e-324, 5e-324, 5e-324, 5e-324})
 	_, err := l.try(samples(1e308, 1e308))
 	assert.ErrorContains(t, err, "overflows a double")
+}
+
+func TestTheOrderOfRowsDoesNotChooseBetweenTheTwoZeros(t *testing.T) {
+	type group struct {
+		G        *string
+		Min, Max float64
+	}
+	l := newLab[sample[float64], group](t, aggregates{"Min": derive.Min("V"), "Max": derive.Max("V")})
+	minus := math.Copysign(0, -1)
+	for _, values := range [][]float64{{0, minus}, {0}, {0, minus}, {minus}, {minus, 0}} {
+		ok(l.try(samples(values...)))
+		got := medalliontest.Rows[group](t, l.Target)[0]
+		assert.Equal(t, fmt.Sprint(slices.Min(values), slices.Max(values)), fmt.Sprint(got.Min, got.Max))
+	}
 }
 
 func TestNullsAreNoValuesButMakeAGroup(t *testing.T) {
