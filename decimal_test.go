@@ -49,4 +49,6 @@ func TestMoneyIsNeverRoundedAndNeverOverflows(t *testing.T) {
 func TestMoneyNeedsItsScale(t *testing.T) {
 	_, err := medallion.SchemaOf[struct{ Price decimal.Decimal }]()
 	assert.ErrorContains(t, err, "such as decimal(18,2)")
+	_, err = medallion.SchemaOf[struct{ Price decimal.NullDecimal }]()
+	assert.ErrorContains(t, err, "use a *decimal.Decimal")
 }

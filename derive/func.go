@@ -23,17 +23,25 @@ import (
 //
 // Its columns go to the target's by name. Any number goes to any numeric column, a date
 // to a timestamp, and midnight in UTC to a date. A float column takes the nearest value;
-// in the others, a value that would change is an error.
+// in the others, a value that would change is an error. A time is rounded down to its
+// column's unit.
 type Func struct {
-	call  func(ctx context.Context, inputs map[string]arrow.RecordBatch) (arrow.RecordBatch, error)
+	call  func(ctx context.Context, inputs batches, target *arrow.Schema) (arrow.RecordBatch, error)
 	reads map[string][]string // the columns of each input; nil if it does not say
 	err   error
 }
 
+type batches = map[string]arrow.RecordBatch
+
 // Batches makes a [Func] of a function on Arrow batches. That borrows one batch for each
 // input, by name, and returns one that the caller releases.
 func Batches(fn func(ctx context.Context, inputs map[string]arrow.RecordBatch) (arrow.RecordBatch, error)) Func {
-	return Func{call: fn}
+	if fn == nil {
+		return Func{}
+	}
+	return Func{call: func(ctx context.Context, inputs batches, _ *arrow.Schema) (arrow.RecordBatch, error) {
+		return fn(ctx, inputs)
+	}}
 }
 
 // Structs makes a [Func] of a function on structs. In has a slice of structs for each
@@ -57,7 +65,7 @@ func Structs[In, Out any](fn func(ctx context.Context, in In) ([]Out, error)) Fu
 	for _, s := range slots {
 		f.reads[s.input] = append(f.reads[s.input], s.columns...)
 	}
-	f.call = func(ctx context.Context, inputs map[string]arrow.RecordBatch) (arrow.RecordBatch, error) {
+	f.call = func(ctx context.Context, inputs batches, target *arrow.Schema) (arrow.RecordBatch, error) {
 		var in In
 		for _, s := range slots {
 			if err := structs.DecodeInto(reflect.ValueOf(&in).Elem().Field(s.field), inputs[s.input]); err != nil {
@@ -68,7 +76,7 @@ func Structs[In, Out any](fn func(ctx context.Context, in In) ([]Out, error)) Fu
 		if err != nil {
 			return nil, err
 		}
-		return structs.Encode(ctx, rows)
+		return structs.EncodeFor(ctx, rows, target.Fields())
 	}
 	return f
 }

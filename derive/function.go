@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -28,8 +29,9 @@ func (*function) ownColumns(*iceberg.Schema) []string { return nil }
 // A functionPlan is a function with its inputs bound.
 type functionPlan struct {
 	*work
-	fn    Func
-	nodes []*node
+	fn     Func
+	nodes  []*node
+	result *arrow.Schema // the target's
 }
 
 // A node is an input, in the tree of joins.
@@ -48,17 +50,18 @@ type node struct {
 }
 
 func (f *function) bind(_ context.Context, w *work) (plan, error) {
-	p := &functionPlan{work: w, fn: f.Func}
+	result, err := scan.ArrowSchema(w.target.Schema)
+	if err != nil {
+		return nil, err
+	}
+	p := &functionPlan{work: w, fn: f.Func, result: result}
 	for at, in := range f.inputs {
 		n := &node{Input: in, at: at}
-		other, otherName := w.target, "Key"
 		if in.Join != "" {
 			n.parent = p.nodes[f.find(in.Join)]
-			other, otherName = w.views[n.parent.at], "Equals"
 		}
-		var err error
-		if n.theirs, err = findEnd(other.Schema, in.Equals); err != nil {
-			return nil, inputError(in.Name, fmt.Errorf("%s: %w", otherName, err))
+		if err := p.findTheirs(n); err != nil {
+			return nil, err
 		}
 		if err := n.link(w.views[at].Schema); err != nil {
 			return nil, inputError(in.Name, err)
@@ -73,9 +76,23 @@ func (f *function) bind(_ context.Context, w *work) (plan, error) {
 	return p, nil
 }
 
+// findTheirs finds the far end of a node's link.
+func (p *functionPlan) findTheirs(n *node) (err error) {
+	if n.parent == nil {
+		if n.theirs, err = findEnd(p.target.Schema, "Target", n.Equals); err != nil {
+			return fmt.Errorf("Key: %w", err)
+		}
+		return nil
+	}
+	if n.theirs, err = findEnd(p.views[n.parent.at].Schema, strconv.Quote(n.Join), n.Equals); err != nil {
+		return inputError(n.Name, fmt.Errorf("Equals: %w", err))
+	}
+	return nil
+}
+
 // link finds the node's own end, and checks that it matches the other.
 func (n *node) link(schema *iceberg.Schema) (err error) {
-	if n.own, err = findEnd(schema, n.On); err != nil {
+	if n.own, err = findEnd(schema, "the table", n.On); err != nil {
 		return fmt.Errorf("%w; On must name those that equal %q", err, n.Equals)
 	}
 	plain := n.own
@@ -187,7 +204,7 @@ func (p *functionPlan) call(ctx context.Context, part shuffle.Part) (asked keySe
 		}
 	}
 
-	result, err := p.fn.call(ctx, inputs)
+	result, err := p.fn.call(ctx, inputs, p.result)
 	switch {
 	case err != nil:
 		return nil, err
@@ -203,11 +220,7 @@ func (p *functionPlan) call(ctx context.Context, part shuffle.Part) (asked keySe
 
 // accept borrows the function's result for some keys, as new rows of the target.
 func (p *functionPlan) accept(ctx context.Context, result arrow.RecordBatch, asked keySet) error {
-	target, err := scan.ArrowSchema(p.target.Schema)
-	if err != nil {
-		return err
-	}
-	rows, err := batch.Coerce(ctx, result, target)
+	rows, err := batch.Coerce(ctx, result, p.result)
 	if err != nil {
 		return err
 	}

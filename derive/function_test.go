@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/assert"
@@ -57,6 +58,69 @@ func TestAnInnerJoinThroughAListGainsTheRowsOfALateMatch(t *testing.T) {
 	put(s, s.products, product{"jam", "food"})
 	assert.EqualValues(t, 1, s.runLines().Keys)
 	medalliontest.AssertTable(t, s.lines, lineOf(7, "jam", "north", "food"), lineOf(8, "pen", "north", "office"))
+}
+
+func TestAListIsKnownAsOneWhateverItsName(t *testing.T) {
+	type mix struct {
+		ID    int64    `arrow:"id"`
+		Parts []string `arrow:"element"`
+	}
+	type inputs struct {
+		Mixes   []mix
+		Regions []region
+	}
+	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+	mixes := medalliontest.Table(t, l, "a.mixes", onRead, mix{1, []string{"n"}})
+	regions := medalliontest.Table[region](t, l, "a.regions", onRead)
+	target := medalliontest.Table[resident](t, l, "a.target", onRead)
+	table := ok(derive.New(derive.Config{
+		Target: target,
+		Key:    []string{"id"},
+		Inputs: []derive.Input{
+			{Table: mixes},
+			{Table: regions, Join: "mixes", On: []string{"code"}, Equals: []string{"element"}},
+		},
+		Func: derive.Structs(func(_ context.Context, in inputs) (rows []resident, _ error) {
+			for _, r := range in.Regions {
+				rows = append(rows, resident{1, r.Name})
+			}
+			return rows, nil
+		}),
+	}))
+	ok(table.Run(ctx))
+	ok(lake.AppendStructs(ctx, regions, []region{{"n", "north"}}))
+	ok(table.Run(ctx))
+	medalliontest.AssertTable(t, target, resident{1, "north"})
+}
+
+func TestStructsKeepTheNanosecondsThatTheTargetHolds(t *testing.T) {
+	type reading struct {
+		At      time.Time
+		Earlier []time.Time
+		Until   time.Time
+	}
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "At", Type: arrow.FixedWidthTypes.Timestamp_ns},
+		{Name: "Earlier", Type: arrow.ListOf(arrow.FixedWidthTypes.Timestamp_ns)},
+		{Name: "Until", Type: arrow.FixedWidthTypes.Timestamp_us},
+	}, nil)
+	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+	readings := ok(l.EnsureTable(ctx, "a.readings", schema, lake.TableConfig{FormatVersion: 3}))
+	target := ok(l.EnsureTable(ctx, "a.target", schema, lake.TableConfig{FormatVersion: 3}))
+	rows := medalliontest.BatchFromJSON(t, schema, `[{"At": "1970-01-01T00:00:00.000001005Z",
+		"Earlier": ["1970-01-01T00:00:00.000000007Z"], "Until": "9999-01-01T00:00:00Z"}]`)
+	ok(readings.Append(ctx, medalliontest.Reader(t, rows)))
+	ok(ok(derive.New(derive.Config{
+		Target: target,
+		Key:    []string{"At"},
+		Inputs: []derive.Input{{Table: readings}},
+		Func: derive.Structs(func(_ context.Context, in struct{ Readings []reading }) ([]reading, error) {
+			return in.Readings, nil
+		}),
+	})).Run(ctx))
+	far := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+	want := reading{time.Unix(0, 1005).UTC(), []time.Time{time.Unix(0, 7).UTC()}, far}
+	assert.Equal(t, []reading{want}, medalliontest.Rows[reading](t, target))
 }
 
 func TestAnOrderThatShrinksLosesItsLines(t *testing.T) {
@@ -228,8 +292,8 @@ func TestADeclarationThatCannotWorkIsRefusedByName(t *testing.T) {
 		`"catalog", which Inputs lac`: func(c *derive.Config) { c.Inputs = c.Inputs[:3] },
 		"On has 2 columns":            func(c *derive.Config) { c.Inputs[1].On = []string{"id", "note"} },
 		"On must name those":          func(c *derive.Config) { c.Inputs[0].On = nil },
-		`Key: column "day"`:           func(c *derive.Config) { c.Key = []string{"day"} },
-		`"items.name" is not in`:      func(c *derive.Config) { c.Inputs[3].Equals = []string{"items.name"} },
+		`"day" is not in Target`:      func(c *derive.Config) { c.Key = []string{"day"} },
+		`name" is not in "orders"`:    func(c *derive.Config) { c.Inputs[3].Equals = []string{"items.name"} },
 		"so it cannot equal":          func(c *derive.Config) { c.Inputs[3].Equals = []string{"items.qty"} },
 		"is no plain column":          func(c *derive.Config) { c.Inputs[0].On = []string{"items.qty"} },
 		"is the target itself":        func(c *derive.Config) { c.Inputs = append(c.Inputs, derive.Input{Table: s.lines}) },

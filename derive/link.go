@@ -22,14 +22,16 @@ type path struct {
 	name  string
 	steps []string // the column, and then a field of each struct
 	leaf  iceberg.NestedField
+	plain bool // whether the leaf is the column itself
 }
 
-func findEnd(schema *iceberg.Schema, names []string) (end, error) {
+// findEnd returns the named fields of a schema. table is what an error calls that.
+func findEnd(schema *iceberg.Schema, table string, names []string) (end, error) {
 	e := make(end, len(names))
 	for i, name := range names {
 		var ok bool
 		if e[i], ok = findPath(schema, name); !ok {
-			return nil, fmt.Errorf("column %q is not in the table", name)
+			return nil, fmt.Errorf("column %q is not in %s", name, table)
 		}
 	}
 	return e, nil
@@ -51,6 +53,7 @@ func findPath(schema *iceberg.Schema, name string) (p path, ok bool) {
 			within = fields.FieldList
 		}
 	}
+	p.plain = slices.ContainsFunc(schema.Fields(), func(f iceberg.NestedField) bool { return f.ID == p.leaf.ID })
 	return p, true
 }
 
@@ -68,7 +71,7 @@ func elementOf(f iceberg.NestedField) iceberg.NestedField {
 
 // nested returns the first path that is more than a plain column, if there is one.
 func (e end) nested() (path, bool) {
-	at := slices.IndexFunc(e, func(p path) bool { return len(p.steps) > 1 || p.leaf.Name != p.name })
+	at := slices.IndexFunc(e, func(p path) bool { return !p.plain })
 	if at < 0 {
 		return path{}, false
 	}

@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	unscaledType = reflect.TypeFor[decimal128.Num]()
-	moneyType    = reflect.TypeFor[decimal.Decimal]()
+	unscaledType  = reflect.TypeFor[decimal128.Num]()
+	moneyType     = reflect.TypeFor[decimal.Decimal]()
+	nullMoneyType = reflect.TypeFor[decimal.NullDecimal]()
 )
 
 func isDecimal(t reflect.Type) bool { return t == unscaledType || t == moneyType }

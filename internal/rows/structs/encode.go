@@ -18,11 +18,17 @@ import (
 
 // Encode returns rows as one batch of [Schema], which the caller releases.
 func Encode[T any](ctx context.Context, rows []T) (arrow.RecordBatch, error) {
+	return EncodeFor(ctx, rows, nil)
+}
+
+// EncodeFor is [Encode] for rows that are bound for some columns. A time keeps its
+// nanoseconds where the column of its name does, at any depth.
+func EncodeFor[T any](ctx context.Context, rows []T, columns []arrow.Field) (arrow.RecordBatch, error) {
 	schema, err := Schema[T]()
 	if err != nil {
 		return nil, err
 	}
-	b := array.NewRecordBuilder(batch.Allocator(ctx), schema)
+	b := array.NewRecordBuilder(batch.Allocator(ctx), arrow.NewSchema(withUnitsOf(schema.Fields(), columns), nil))
 	defer b.Release()
 	all := reflect.ValueOf(rows)
 	for i, f := range fieldsOf(reflect.TypeFor[T]()) {
@@ -53,12 +59,6 @@ func Reader[T any](ctx context.Context, rows []T) (array.RecordReader, error) {
 		}
 	}), nil
 }
-
-// A timestamp in microseconds holds the times from minTimestamp up to endTimestamp.
-var (
-	minTimestamp = time.UnixMicro(math.MinInt64)
-	endTimestamp = time.UnixMicro(math.MaxInt64).Add(time.Microsecond)
-)
 
 func appendValue(b array.Builder, v reflect.Value) error {
 	if canBeNil(v.Type()) && v.IsNil() {
@@ -99,11 +99,7 @@ func appendValue(b array.Builder, v reflect.Value) error {
 	case *extensions.UUIDBuilder:
 		b.AppendBytes([16]byte(arrayBytes(v)))
 	case *array.TimestampBuilder:
-		t, _ := reflect.TypeAssert[time.Time](v)
-		if t.Before(minTimestamp) || !t.Before(endTimestamp) {
-			return fmt.Errorf("%s is out of range for a timestamp", t)
-		}
-		b.Append(arrow.Timestamp(t.UnixMicro()))
+		return appendTimestamp(b, v)
 	case *array.Date32Builder:
 		t, _ := reflect.TypeAssert[time.Time](v)
 		days := daysOf(t)

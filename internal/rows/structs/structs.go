@@ -103,6 +103,8 @@ func typeOf(t reflect.Type, option string, parents []reflect.Type) (arrow.DataTy
 	}
 	parents = append(parents, t)
 	switch {
+	case t == nullMoneyType:
+		return nil, fmt.Errorf("%s has no column type; use a *%s", t, moneyType)
 	case t.Kind() == reflect.Pointer:
 		return typeOf(t.Elem(), option, parents)
 	case t.Kind() == reflect.Slice && !isBytes(t):
