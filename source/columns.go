@@ -2,9 +2,7 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -35,6 +33,9 @@ type union struct {
 func columnsOf(ctx context.Context, files []listed, cfg ReadConfig, text textfile.Config) (*union, error) {
 	u := newUnion(cfg, text.Options)
 	for _, f := range files {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		in, err := openInput(f.name, f.path)
 		if err != nil {
 			return nil, inFile(f.name, err)
@@ -140,35 +141,6 @@ func (u *union) addText(ctx context.Context, in *input, text textfile.Config) er
 		return nil
 	}
 	return u.add(u.inference.Fields(), false)
-}
-
-// infer shows the records of a text file to an inference, as far as it needs them.
-func (in *input) infer(ctx context.Context, cfg textfile.Config, inference *decode.Inference, types bool) error {
-	r, err := in.openText(cfg)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	if r.Header != nil {
-		if open, err := inference.Header(r.Header); err != nil || !open || !types {
-			return err
-		}
-	}
-	for n := 0; n%batchRows != 0 || ctx.Err() == nil; n++ {
-		record, line, err := r.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case errors.Is(err, textfile.ErrTooLarge):
-			return fmt.Errorf("line %d: %w", line, cfg.TooLarge())
-		case err == nil:
-			err = inference.Add(record, r.Header == nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 func (u *union) addParquet(ctx context.Context, in *input) error {

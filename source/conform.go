@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -45,6 +46,7 @@ func conform(
 		switch converted, err := convert(ctx, part, f, opts); {
 		case err == nil:
 			converted.Release()
+		case ctx.Err() != nil:
 		case end-start > 1:
 			search(f, col, start, (start+end)/2)
 			search(f, col, (start+end)/2, end)
@@ -57,8 +59,8 @@ func conform(
 			search(schema.Field(i), col, 0, n)
 		}
 	}
-	if len(faults) == 0 {
-		return nil, err
+	if len(faults) == 0 || ctx.Err() != nil {
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	for _, row := range slices.Sorted(maps.Keys(faults)) {
 		if err := reject(row, faults[row]); err != nil {
@@ -140,6 +142,9 @@ func respell(ctx context.Context, col arrow.Array, f arrow.Field, opts decode.Op
 	name, _ := json.Marshal(f.Name) // A string always marshals.
 	record, bytesAt := slices.Concat([]byte("{"), name, []byte(":")), batch.BytesOf(col)
 	for row := range col.Len() {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		var value []byte
 		switch {
 		case bytesAt == nil || col.IsNull(row):

@@ -111,6 +111,9 @@ func (d *Decoder) Process(ctx context.Context, in arrow.RecordBatch) (arrow.Reco
 	p.good = p.good[:0]
 	p.rows.Grow(int(in.NumRows()))
 	for row := range int(in.NumRows()) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		h := d.header
 		if header != nil && len(header(row)) > 0 {
 			h = header(row)

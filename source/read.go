@@ -146,9 +146,13 @@ func (in *input) typed(
 			})
 		})
 	}
-	rows, err := decode.New(schema, cfg.Options)
-	if err != nil {
-		return func(yield func(chunk, error) bool) { yield(chunk{}, err) }
+	gatherers := make([]gatherer, in.lanes())
+	for i := range gatherers {
+		rows, err := decode.New(schema, cfg.Options)
+		if err != nil {
+			return func(yield func(chunk, error) bool) { yield(chunk{}, err) }
+		}
+		gatherers[i] = decoded{rows}
 	}
-	return in.text(ctx, cfg, from, decoded{rows})
+	return in.text(ctx, cfg, from, gatherers...)
 }

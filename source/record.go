@@ -56,6 +56,8 @@ func (r raw) add(header, record []byte, line int64) error {
 
 func (r raw) overhead() int { return len(r.file) }
 
+func (raw) full() bool { return false }
+
 // fromRows returns typed rows as JSON records.
 func (r raw) fromRows(rec arrow.RecordBatch, first int64) (arrow.RecordBatch, error) {
 	for row := range int(rec.NumRows()) {

@@ -54,20 +54,28 @@ type column struct {
 	data     []byte
 	offsets  []int32 // into data or the child; nil for fixed widths and structs
 	children []*column
+	padding  *padding
 
 	names  *Names          // of a struct's children
 	keys   map[string]*key // the JSON keys that a struct has met, as spelled
 	recent []*key          // those of the last object, in order
 }
 
-func newColumn(f arrow.Field, path string) (*column, error) {
+// padding counts the bytes that NULLs take in a set of rows. Unlike values they need no
+// text, so a list of empty objects can stand for gigabytes.
+type padding struct {
+	bytes int
+	limit int // for the end of the current record
+}
+
+func newColumn(f arrow.Field, path string, padded *padding) (*column, error) {
 	k, ok := kinds[f.Type.ID()]
 	if ext, isExt := f.Type.(arrow.ExtensionType); isExt && ext.ExtensionName() == "arrow.uuid" {
-		return &column{field: f, path: path, kind: kindUUID, width: 16}, nil
+		return &column{field: f, path: path, kind: kindUUID, width: 16, padding: padded}, nil
 	} else if !ok {
 		return nil, fmt.Errorf("column %q is %s, into which text cannot be decoded", path, f.Type)
 	}
-	c := &column{field: f, path: path, kind: k}
+	c := &column{field: f, path: path, kind: k, padding: padded}
 	var fields []arrow.Field
 	switch dt := f.Type.(type) {
 	case *arrow.StructType:
@@ -91,7 +99,7 @@ func newColumn(f arrow.Field, path string) (*column, error) {
 		if k == kindStruct {
 			childPath = strings.TrimPrefix(path+"."+field.Name, ".")
 		}
-		child, err := newColumn(field, childPath)
+		child, err := newColumn(field, childPath, padded)
 		if err != nil {
 			return nil, err
 		}
@@ -152,6 +160,9 @@ func (c *column) addNull() error {
 		return fmt.Errorf("required column %q has no value", c.path)
 	}
 	c.pad()
+	if c.padding.bytes > c.padding.limit {
+		return errExpands
+	}
 	return nil
 }
 
@@ -166,6 +177,7 @@ func (c *column) pad() {
 		}
 	}
 	c.data = append(c.data, make([]byte, c.width)...)
+	c.padding.bytes += 4 + max(c.width, 4)
 	c.close()
 }
 

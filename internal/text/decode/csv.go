@@ -2,8 +2,10 @@ package decode
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 )
 
@@ -36,7 +38,9 @@ func (c *Cells) Split(record []byte, delimiter byte) ([]Cell, error) {
 		}
 		start := at
 		at = SkipSpaces(record, at)
-		cell := Cell{Spaced: at > start, Quoted: at < len(record) && record[at] == '"'}
+		c.cells = append(c.cells, Cell{})
+		cell := &c.cells[len(c.cells)-1]
+		cell.Spaced, cell.Quoted = at > start, at < len(record) && record[at] == '"'
 		if cell.Quoted {
 			end := ClosingQuote(record, at+1)
 			if end < 0 {
@@ -47,14 +51,26 @@ func (c *Cells) Split(record []byte, delimiter byte) ([]Cell, error) {
 				return nil, errAfterQuote
 			}
 		} else {
-			for at < len(record) && record[at] != delimiter {
-				at++
-			}
+			at = cellEnd(record, at, delimiter)
 			cell.Text = record[start:at]
 		}
-		c.cells = append(c.cells, cell)
 	}
 	return c.cells, nil
+}
+
+// cellEnd returns the position of the first delimiter from at on, or len(record). It tests
+// eight bytes at a time, which for so short a way is quicker than a call of bytes.IndexByte.
+func cellEnd(record []byte, at int, delimiter byte) int {
+	for ; at+8 <= len(record); at += 8 {
+		v := binary.LittleEndian.Uint64(record[at:]) ^ ones*uint64(delimiter)
+		if found := (v - ones) &^ v & highs; found != 0 {
+			return at + bits.TrailingZeros64(found)/8
+		}
+	}
+	for at < len(record) && record[at] != delimiter {
+		at++
+	}
+	return at
 }
 
 // SkipSpaces returns the first position from at on that holds no space.

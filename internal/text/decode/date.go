@@ -3,7 +3,6 @@ package decode
 import (
 	"errors"
 	"strings"
-	"time"
 )
 
 // A DateOrder says how to read a date such as 01/02/2026.
@@ -93,6 +92,14 @@ var (
 )
 
 func parseStamp(text []byte, order DateOrder) (s stamp, err error) {
+	if isoStamp(text, &s) {
+		return s, nil
+	}
+	return spelledStamp(text, order)
+}
+
+// spelledStamp reads any usual spelling of a date, perhaps with a time.
+func spelledStamp(text []byte, order DateOrder) (s stamp, err error) {
 	c := cursor{text: text}
 	if err = c.date(&s, order); err != nil && !errors.Is(err, errAmbiguousDate) || c.done() {
 		return s, err
@@ -174,15 +181,10 @@ func (c *cursor) date(s *stamp, order DateOrder) error {
 		}
 	}
 	wellSized := year.size == 4 && month.size <= 2 && day.size <= 2 && day.size != 0
-	inRange := month.value >= 1 && month.value <= 12 && day.value >= 1
-	if !wellSized || !inRange {
+	if !wellSized || !isDay(uint(year.value), uint(month.value), uint(day.value)) {
 		return errNotDate
 	}
-	t := time.Date(year.value, time.Month(month.value), day.value, 0, 0, 0, 0, time.UTC)
-	if day.value > 28 && t.Day() != day.value {
-		return errNotDate
-	}
-	s.days = t.Unix() / secondsPerDay
+	s.days = daysSince1970(uint(year.value), uint(month.value), uint(day.value))
 	return err
 }
 

@@ -28,14 +28,20 @@ type guess struct {
 	known    bool           // whether its values need no look, as they can add nothing to given
 	names    Names
 	children []*guess
-	element  *guess // of a list or a map
-	object   int    // the last object in which it was a member
+	element  *guess   // of a list or a map
+	object   int      // the last object in which it was a member
+	recent   []*guess // the members of its last object, in order
+	spelled  string   // its key as a record had it, from the opening quote to the colon
 
 	commas         commas // of the numbers in files whose decimal mark is open
 	commaDelimited bool   // whether one of those files is
+	sawPoint       bool   // whether a point marked the decimals of one of those numbers
 
 	widths *widths // nil unless its values will be put in order
 }
+
+// manyPairs is so many that lists would hardly all be pairs.
+const manyPairs = 8
 
 // listLike reports whether the column has values such as 7,9, and nothing but their
 // commas says that they are numbers.
@@ -44,8 +50,7 @@ func (g *guess) listLike() bool {
 	if c.values == 0 || c.unlikeAList {
 		return false
 	}
-	const many = 8 // So many lists would hardly all be pairs.
-	likeNumbers := c.likeMoney() || c.values >= many && c.unordered
+	likeNumbers := c.likeMoney() || c.values >= manyPairs && c.unordered
 	return g.commaDelimited || !likeNumbers
 }
 

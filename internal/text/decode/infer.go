@@ -25,8 +25,9 @@ type Inference struct {
 	root      guess
 	columns   int
 	objects   int
-	fileStart int  // the objects before the current file
-	sawPoint  bool // whether a point marked decimals where a file's mark was open
+	fileStart int // the objects before the current file
+	nameBytes int
+	respelled bool
 	scanner
 	cells Cells
 
@@ -55,7 +56,7 @@ func (in *Inference) WillOrder(names []string) { in.ordered = NewNames(names) }
 func (in *Inference) WillMatch(names []string) { in.keys = names }
 
 // NextFile says that the records which follow are another file's.
-func (in *Inference) NextFile() { in.fileStart = in.objects }
+func (in *Inference) NextFile() { in.fileStart, in.respelled = in.objects, false }
 
 // InFile returns the columns that were seen since NextFile.
 func (in *Inference) InFile() []string {
@@ -68,7 +69,11 @@ func (in *Inference) InFile() []string {
 	return names
 }
 
-var errTooManyColumns = fmt.Errorf("there are more columns than the limit of %d", MaxColumns)
+// maxNameBytes bounds the names of all columns together.
+const maxNameBytes = 16 << 20
+
+var errTooManyColumns = fmt.Errorf(
+	"there are more columns than the limit of %d, or of %d MiB of names", MaxColumns, maxNameBytes>>20)
 
 // member returns the guess for a name in the current object. Names that differ in
 // case or spacing are one column, unless they stand side by side.
@@ -80,9 +85,11 @@ func (in *Inference) member(parent *guess, name string, object int) (*guess, err
 		}
 	}
 	at := parent.names.Find(name)
+	in.respelled = in.respelled || at >= 0 && parent.names.list[at] != name
 	if at < 0 || parent.names.list[at] != name && (given != nil || parent.children[at].object == object) {
 		in.columns++
-		if in.columns > MaxColumns {
+		in.nameBytes += len(name)
+		if in.columns > MaxColumns || in.nameBytes > maxNameBytes {
 			return nil, errTooManyColumns
 		}
 		at = parent.names.Add(strings.Clone(name))
@@ -125,6 +132,7 @@ func (in *Inference) Header(header []byte) (open bool, err error) {
 		}
 		in.guesses[i], open = g, open || !g.known
 	}
+	in.respelled = false // A header settles its names for all its records.
 	return open, nil
 }
 
@@ -150,7 +158,7 @@ func (in *Inference) Add(record []byte, json bool) error {
 			continue
 		}
 		if g, text := in.guesses[i], trim(cell.Text); g != nil && len(text) > 0 {
-			if err := in.cell(g, text); errors.Is(err, errTooManyColumns) {
+			if err := in.cell(g, text); err != nil && errors.Is(err, errTooManyColumns) {
 				return err
 			}
 		}
@@ -165,7 +173,7 @@ func (in *Inference) cell(g *guess, text []byte) error {
 	}
 	switch {
 	case g.known:
-		if id := g.given.ID(); !in.sawPoint && (arrow.IsFloating(id) || arrow.IsDecimal(id)) {
+		if id := g.given.ID(); !g.sawPoint && (arrow.IsFloating(id) || arrow.IsDecimal(id)) {
 			in.noteMark(g, text)
 		}
 	case g.given != nil:
@@ -189,7 +197,7 @@ func (in *Inference) noteMark(g *guess, number []byte) {
 		return
 	}
 	point, comma := bytes.LastIndexByte(number, '.'), bytes.LastIndexByte(number, ',')
-	in.sawPoint = in.sawPoint || point > comma
+	g.sawPoint = g.sawPoint || point > comma
 	if comma < 0 || point > comma {
 		g.commas.uneven = true
 		return
@@ -236,13 +244,47 @@ func (in *Inference) members(g *guess) error {
 	g.saw |= sawObject
 	in.objects++
 	object := in.objects
-	return in.items(func(key []byte) error {
-		child, err := in.member(g, view(key), object)
-		if err != nil {
+	more, err := in.open('}')
+	for i := 0; more; i++ {
+		child, keyErr := in.nextMember(g, i, object)
+		if keyErr != nil {
+			return keyErr
+		}
+		if err := in.value(child); err != nil {
 			return err
 		}
-		return in.value(child)
-	})
+		more, err = in.next('}')
+	}
+	return err
+}
+
+// nextMember reads the ith key of an object. Records mostly repeat their keys in order,
+// so one comparison usually does it.
+func (in *Inference) nextMember(parent *guess, i, object int) (*guess, error) {
+	in.peek()
+	start := in.at
+	if i < len(parent.recent) && in.accept(parent.recent[i].spelled) {
+		child := parent.recent[i]
+		child.object = object
+		return child, nil
+	}
+	name, err := in.key()
+	if err != nil {
+		return nil, err
+	}
+	child, err := in.member(parent, view(name), object)
+	if err != nil || in.respelled || in.at-start > maxKeyBytes {
+		return child, err
+	}
+	if child.spelled == "" {
+		child.spelled = string(in.text[start:in.at])
+	}
+	if i < len(parent.recent) {
+		parent.recent[i] = child
+	} else if i == len(parent.recent) && i < maxKeys {
+		parent.recent = append(parent.recent, child)
+	}
+	return child, nil
 }
 
 func (in *Inference) classifyString(g *guess, text []byte) evidence {
@@ -261,13 +303,44 @@ func (in *Inference) classifyString(g *guess, text []byte) evidence {
 func isTotal(label []byte) bool {
 	label = bytes.TrimSuffix(trim(label), []byte(":"))
 	return slices.ContainsFunc([]string{"total", "totals", "subtotal", "grand total", "sum"}, func(word string) bool {
-		return strings.EqualFold(view(label), word)
+		return len(label) <= 2*len(word) && strings.EqualFold(view(label), word)
 	})
 }
 
 // classify counts an ambiguous value as a number or a date, so that decoding
 // reports it rather than the column quietly becoming text.
 func classify(text []byte, s *style) evidence {
+	if saw := classifyPlain(text, s); saw != 0 {
+		return saw
+	}
+	return classifySpelled(text, s)
+}
+
+// classifyPlain is quick for the commonest spellings, and returns 0 for any other.
+func classifyPlain(text []byte, s *style) evidence {
+	var t stamp
+	switch isStamp := isoStamp(text, &t); {
+	case isStamp && t.hasTime:
+		return sawTimestamp
+	case isStamp:
+		return sawDate
+	}
+	magnitude, places, _, ok := plain(text)
+	unsigned := bytes.TrimPrefix(text, []byte("-"))
+	switch {
+	case !ok || places == 0 || magnitude > 1<<53 || len(unsigned) > 1 && unsigned[0] == '0' && unsigned[1] != '.':
+		return 0
+	case places < 0:
+		return sawInt
+	case s.mark == ',' || s.doubtPoint:
+		return 0
+	case len(bytes.TrimRight(text, "0")) == len(text)-places:
+		return sawWhole
+	}
+	return sawFloat
+}
+
+func classifySpelled(text []byte, s *style) evidence {
 	if bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false")) {
 		return sawBool
 	}
@@ -314,8 +387,9 @@ func classifyDate(text []byte, order DateOrder) evidence {
 
 // Fields returns the columns in the order in which they first appeared, all optional.
 func (in *Inference) Fields() []arrow.Field {
+	sawPoint := slices.ContainsFunc(in.root.children, func(g *guess) bool { return g.sawPoint })
 	for _, g := range in.root.children {
-		if g.listLike() && in.sawPoint { // One of the two marks is none, and text changes no value.
+		if g.listLike() && sawPoint { // One of the two marks is none, and text changes no value.
 			g.saw |= sawText
 		}
 	}

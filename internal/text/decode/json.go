@@ -112,12 +112,8 @@ func (p *parser) object(c *column) error {
 func (p *parser) member(c *column, i int) (*column, error) {
 	p.peek()
 	start := p.at
-	if i < len(c.recent) {
-		k := c.recent[i]
-		if end := start + len(k.spelled); end <= len(p.text) && view(p.text[start:end]) == k.spelled {
-			p.at = end
-			return k.child, nil
-		}
+	if i < len(c.recent) && p.accept(c.recent[i].spelled) {
+		return c.recent[i].child, nil
 	}
 	name, err := p.key()
 	if err != nil {

@@ -54,6 +54,16 @@ func (s *scanner) expect(b byte) error {
 	return nil
 }
 
+// accept passes over some text, if that is what lies ahead.
+func (s *scanner) accept(text string) bool {
+	end := s.at + len(text)
+	if end > len(s.text) || view(s.text[s.at:end]) != text {
+		return false
+	}
+	s.at = end
+	return true
+}
+
 // end checks that nothing but white space remains.
 func (s *scanner) end() error {
 	s.peek()
@@ -121,10 +131,12 @@ func (s *scanner) key() ([]byte, error) {
 	return key, s.expect(':')
 }
 
+// The lowest and the highest bit of each of eight bytes.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
 // special returns the position of the first quote, backslash or control
 // character from at on, or len(text). It tests eight bytes at a time.
 func special(text []byte, at int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; at+8 <= len(text); at += 8 {
 		v := binary.LittleEndian.Uint64(text[at:])
 		if found := ((v ^ ones*'"' - ones) | (v ^ ones*'\\' - ones) | (v - ones*' ')) &^ v & highs; found != 0 {

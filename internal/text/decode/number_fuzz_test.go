@@ -17,7 +17,7 @@ import (
 
 // read returns an array of the one value that text spells.
 func read(t *testing.T, dt arrow.DataType, text string, s style) (arrow.Array, error) {
-	c, err := newColumn(optional("v", dt), "v")
+	c, err := newColumn(optional("v", dt), "v", &padding{})
 	require.NoError(t, err)
 	if err := c.addText([]byte(text), &s); err != nil {
 		return nil, err
@@ -159,6 +159,7 @@ func checkGuess(t *testing.T, text string, s style) {
 		return
 	}
 	g := guess{saw: classify([]byte(text), &s)}
+	require.Equal(t, classifySpelled([]byte(text), &s), g.saw, "%q", text)
 	if g.saw&(sawDate|sawTimestamp) != 0 {
 		return
 	}
@@ -179,6 +180,9 @@ func FuzzNumbersAgreeWithExactArithmetic(f *testing.F) {
 		"\u22120,125",
 		"18446744073709551615",
 		"1.234",
+		"-0.0",
+		"100.00",
+		"20260603",
 		"0.00000000000000000000000000000000000001",
 	} {
 		for kind := range numberTypes {

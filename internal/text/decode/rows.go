@@ -28,7 +28,16 @@ const (
 
 	// MaxColumns bounds the cells of a CSV header, and the columns inferred.
 	MaxColumns = 16384
+
+	// The NULLs of one record may take maxPadding, or paddingRatio times the limit on its
+	// size. Those of a batch fill it at fullPadding.
+	maxPadding   = 256 << 20
+	paddingRatio = 16
+	fullPadding  = 16 << 20
 )
+
+var errExpands = fmt.Errorf("the record's absent fields take more than the limit of %d MiB, or %d times MaxRecordBytes",
+	maxPadding>>20, paddingRatio)
 
 // ErrNotUTF8 completes a sentence about text in an encoding that nobody named.
 var ErrNotUTF8 = errors.New(
@@ -100,7 +109,7 @@ type Rows struct {
 
 // New returns an empty set of rows. Columns that are not nullable are required.
 func New(schema *arrow.Schema, opts Options) (*Rows, error) {
-	root, err := newColumn(arrow.Field{Type: arrow.StructOf(schema.Fields()...)}, "")
+	root, err := newColumn(arrow.Field{Type: arrow.StructOf(schema.Fields()...)}, "", &padding{})
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +121,8 @@ func New(schema *arrow.Schema, opts Options) (*Rows, error) {
 // Add decodes one record: CSV if it has a header, or else JSON. It borrows both.
 // An error says what is wrong with the record, and leaves the rows as they were.
 func (r *Rows) Add(header, record []byte) error {
-	n := r.root.n
+	n, padded := r.root.n, r.root.padding.bytes
+	r.root.padding.limit = padded + max(maxPadding, paddingRatio*r.opts.Limit())
 	record, err := r.opts.text(record)
 	switch {
 	case err != nil:
@@ -123,12 +133,16 @@ func (r *Rows) Add(header, record []byte) error {
 	}
 	if err != nil {
 		r.root.truncate(n)
+		r.root.padding.bytes = padded
 	}
 	return err
 }
 
 // Overhead returns about how many bytes a row of NULLs takes.
 func (r *Rows) Overhead() int { return r.root.overhead() }
+
+// Full reports whether NULLs have made the rows as large as a batch should be.
+func (r *Rows) Full() bool { return r.root.padding.bytes >= fullPadding }
 
 // Grow makes room for n more rows.
 func (r *Rows) Grow(n int) {
@@ -140,6 +154,7 @@ func (r *Rows) Grow(n int) {
 // Batch returns the rows as a batch, which the caller releases, and starts anew.
 func (r *Rows) Batch(ctx context.Context) arrow.RecordBatch {
 	defer r.root.truncate(0)
+	r.root.padding.bytes = 0
 	rec, _ := batch.Build(r.schema, r.root.n, func(i int) (arrow.Array, error) { // The function never fails.
 		return r.root.children[i].array(batch.Allocator(ctx)), nil
 	})

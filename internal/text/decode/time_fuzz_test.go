@@ -132,6 +132,30 @@ func checkTimeOfDay(t *testing.T, text string) {
 	}
 }
 
+// checkISO checks the quick way to read a time against the general one.
+func checkISO(t *testing.T, text string) {
+	var quick stamp
+	if isoStamp([]byte(text), &quick) {
+		general, err := spelledStamp([]byte(text), 0)
+		require.NoError(t, err, text)
+		require.Equal(t, general, quick, text)
+	}
+}
+
+func TestEveryDayIsCountedAsTheStandardLibraryDoes(t *testing.T) {
+	for year := range uint(10000) {
+		for month := range uint(14) {
+			for _, day := range []uint{0, 1, 28, 29, 30, 31, 32} {
+				at := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
+				exists := at.Month() == time.Month(month) && at.Day() == int(day)
+				if isDay(year, month, day) != exists || exists && daysSince1970(year, month, day)*secondsPerDay != at.Unix() {
+					t.Fatalf("%d-%d-%d", year, month, day)
+				}
+			}
+		}
+	}
+}
+
 func FuzzTimesAgreeWithTheStandardLibrary(f *testing.F) {
 	// Lord Howe moves its clocks by half an hour. Apia left out a day, and Kwajalein had one twice.
 	var places []*time.Location
@@ -145,6 +169,8 @@ func FuzzTimesAgreeWithTheStandardLibrary(f *testing.F) {
 		f.Add(clocksGoBack.In(places[1]).Format(l.text), int32(clocksGoBack.Unix()/60), uint8(i))
 	}
 	f.Add("-1780480800.5e1", int32(0), uint8(1))
+	f.Add("2024-02-29 23:59:59.123456789-09:30", int32(0), uint8(0))
+	f.Add("2026-06-03T10:00:00.5+01", int32(0), uint8(0))
 	f.Add("12:00:01 AM", int32(-132000), uint8(3))
 	units := []time.Duration{time.Second, time.Millisecond, time.Microsecond, time.Nanosecond}
 	f.Fuzz(func(t *testing.T, text string, minutes int32, choice uint8) {
@@ -152,6 +178,7 @@ func FuzzTimesAgreeWithTheStandardLibrary(f *testing.F) {
 		for _, l := range timeLayouts {
 			checkLayout(t, dt, text, l)
 		}
+		checkISO(t, text)
 		checkOrder(t, dt, text)
 		checkEpoch(t, dt, text, units[int(choice)%len(units)])
 		checkTimeOfDay(t, text)

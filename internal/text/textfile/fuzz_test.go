@@ -57,7 +57,7 @@ func checkAgainstStandard(t *testing.T, body []byte, delimiter byte) {
 	}
 	header := strings.Join(stockColumns, string(rune(delimiter)))
 	cfg := Config{Delimiter: delimiter, Known: decode.NewNames(stockColumns)}
-	r, err := Open(strings.NewReader(header+"\n"+string(body)), "f.csv", cfg)
+	r, err := Open(t.Context(), strings.NewReader(header+"\n"+string(body)), "f.csv", cfg)
 	require.NoError(t, err)
 	var fields []arrow.Field
 	for _, name := range stockColumns {
@@ -138,7 +138,7 @@ func checkTyped(t *testing.T, header []byte, all [][]byte) {
 // checkAsFile reads text with nothing known about it, and again from one place within it.
 func checkAsFile(t *testing.T, text []byte, resumeAfter int) {
 	cfg := Config{Options: decode.Options{MaxBytes: 64}}
-	r, err := Open(bytes.NewReader(text), "f.txt", cfg)
+	r, err := Open(t.Context(), bytes.NewReader(text), "f.txt", cfg)
 	if err != nil {
 		return
 	}
@@ -152,7 +152,7 @@ func checkAsFile(t *testing.T, text []byte, resumeAfter int) {
 		checkTyped(t, r.Header, bare)
 	}
 	if pos, ok := stops[resumeAfter]; ok {
-		r, err := Open(bytes.NewReader(text), "f.txt", cfg)
+		r, err := Open(t.Context(), bytes.NewReader(text), "f.txt", cfg)
 		require.NoError(t, err)
 		require.NoError(t, r.Resume(pos))
 		got, _ := rest(t, r)

@@ -40,7 +40,7 @@ func (r *Reader) sample(delimiter byte) *Reader {
 	if end := bytes.LastIndexByte(text, r.eol); !r.eof && end >= 0 {
 		text = text[:end]
 	}
-	return &Reader{buf: text, eof: true, eol: r.eol, limit: r.limit, delimiter: delimiter}
+	return &Reader{ctx: r.ctx, buf: text, eof: true, eol: r.eol, limit: r.limit, delimiter: delimiter}
 }
 
 func (r *Reader) survey(delimiter byte, known *decode.Names) survey {

@@ -5,6 +5,8 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,18 +68,34 @@ type Config struct {
 	Fractional *decode.Names
 }
 
-// Open starts to read a file of the given name. The caller closes the reader.
-func Open(in io.ReadSeeker, name string, cfg Config) (*Reader, error) {
+// Open starts to read a file of the given name. The caller closes the reader, which
+// stops with ctx.
+func Open(ctx context.Context, in io.ReadSeeker, name string, cfg Config) (*Reader, error) {
 	r := &Reader{limit: cfg.Limit(), eol: '\n', close: func() {}}
-	err := r.unwrap(in, cfg.Charset)
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	err := r.unwrap(stoppable{r.ctx, in}, cfg.Charset)
 	if err == nil {
 		err = r.start(Extension(name), cfg)
 	}
 	if err != nil {
 		r.Close()
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return r, nil
+}
+
+// A stoppable is a file that ends with a context. A decompressor can read on and on
+// without giving any text.
+type stoppable struct {
+	ctx context.Context
+	io.ReadSeeker
+}
+
+func (s stoppable) Read(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return s.ReadSeeker.Read(p)
 }
 
 // unwrap undoes the compression and the encoding that the first bytes show, or else
@@ -93,15 +111,17 @@ func (r *Reader) unwrap(in io.ReadSeeker, charset Charset) error {
 	}
 	switch head := string(magic[:n]); {
 	case strings.HasPrefix(head, "\x1F\x8B"):
-		if r.in, err = gzip.NewReader(in); err != nil {
+		if r.in, err = gzip.NewReader(bufio.NewReaderSize(in, 64<<10)); err != nil {
 			return damaged(err)
 		}
+		r.compressed = true
 	case head == "\x28\xB5\x2F\xFD" || n == 4 && head[1:] == "\x2A\x4D\x18":
 		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxWindow))
 		if err != nil {
 			return damaged(err)
 		}
 		r.in, r.close = z, z.Close
+		r.compressed = true
 	case head == "PK\x03\x04" || head == "\xD0\xCF\x11\xE0":
 		return errors.New("it is a spreadsheet or a zip archive; save it as CSV")
 	case head == "\xFD7zX" || strings.HasPrefix(head, "BZh9"):

@@ -2,6 +2,8 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +12,15 @@ import (
 	"github.com/medallion/medallion/internal/text/decode"
 )
 
-// excerptBytes is how much is kept of a record that is too large.
-const excerptBytes = 1024
+const (
+	// excerptBytes is how much is kept of a record that is too large.
+	excerptBytes = 1024
+
+	// A compressed file may expand to so much between two records: empty rows, repeats
+	// of the header, or the rest of a line that is too large.
+	maxGapBytes = 1 << 30
+	maxGapLines = 50_000_000
+)
 
 var (
 	// ErrTooLarge comes with the beginning of a record that is past the limit. The
@@ -31,6 +40,10 @@ type Position struct {
 	// Unterminated is set after a record that the file's end closed.
 	Unterminated bool `json:"unterminated,omitempty"`
 
+	// Up to the offset Single, quotes are known to be unbalanced and each line is a
+	// record. Without it, damaged text would be scanned once for every line.
+	Single int64 `json:"single,omitempty"`
+
 	// Charset is the one from which the text was converted, if one was named.
 	Charset string `json:"charset,omitempty"`
 }
@@ -39,6 +52,13 @@ type Position struct {
 type Reader struct {
 	// Header is the text of a CSV file's [decode.Header]. It is nil for JSON Lines.
 	Header []byte
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	rows   int // how many it has looked for
+
+	compressed bool
+	gapStart   struct{ offset, lines int64 }
 
 	in     io.Reader
 	seeker io.Seeker // nil unless offsets are those of the file itself
@@ -54,21 +74,21 @@ type Reader struct {
 	eof   bool
 	pos   Position
 
-	// Up to singleUntil, quotes are known to be unbalanced and each line is a
-	// record. Without it, damaged text would be scanned once for every line.
-	singleUntil int64
-	overlong    bool // whether the rest of the line is to be passed over
+	overlong bool // whether the rest of the line is to be passed over
 }
 
 // Close frees the reader's decompressor. It does not close the file.
-func (r *Reader) Close() { r.close() }
+func (r *Reader) Close() {
+	r.cancel()
+	r.close()
+}
 
 // Position returns the place after the last record.
 func (r *Reader) Position() Position { return r.pos }
 
 // Resumable reports whether a reader that resumed here would find the same
 // records as this one.
-func (r *Reader) Resumable() bool { return r.pos.Offset >= r.singleUntil && !r.overlong }
+func (r *Reader) Resumable() bool { return !r.overlong }
 
 // Resume moves on to a position that another reader reached in the same text.
 func (r *Reader) Resume(pos Position) error {
@@ -108,6 +128,7 @@ func (r *Reader) resumeByLines(pos Position) error {
 		return ErrExtended
 	}
 	for r.pos.Lines < pos.Lines {
+		r.startGap()
 		_, _, err := r.row()
 		if errors.Is(err, io.EOF) {
 			break
@@ -130,11 +151,14 @@ func (r *Reader) fill() error {
 	}
 	n := copy(space, r.buf)
 	for n < len(space) && !r.eof {
+		if err := r.ctx.Err(); err != nil {
+			return err
+		}
 		read, err := r.in.Read(space[n:])
 		n += read
 		r.eof = errors.Is(err, io.EOF)
 		if err != nil && !r.eof {
-			return damaged(err)
+			return cmp.Or(r.ctx.Err(), damaged(err))
 		}
 	}
 	r.space, r.buf = space, space[:n]
@@ -152,7 +176,7 @@ func damaged(err error) error {
 // starts. The record is lent until the next call. Empty rows and repeats of the
 // header are passed over. The end is io.EOF.
 func (r *Reader) Next() (record []byte, line int64, err error) {
-	for {
+	for r.startGap(); ; {
 		record, line, err = r.row()
 		// The replacement character is what x/text makes of bytes that a charset lacks.
 		if r.pos.Charset != "" && bytes.Contains(record, []byte("\uFFFD")) {
@@ -164,7 +188,22 @@ func (r *Reader) Next() (record []byte, line int64, err error) {
 	}
 }
 
+func (r *Reader) startGap() { r.gapStart.offset, r.gapStart.lines = r.pos.Offset, r.pos.Lines }
+
+// refill is fill in the search for a record.
+func (r *Reader) refill() error {
+	tooLong := r.pos.Offset-r.gapStart.offset > maxGapBytes || r.pos.Lines-r.gapStart.lines > maxGapLines
+	if r.compressed && tooLong {
+		const message = "from line %d on, it expands past the limit of %d GiB or %d million lines without a record"
+		return fmt.Errorf(message, r.gapStart.lines+1, maxGapBytes>>30, maxGapLines/1_000_000)
+	}
+	return r.fill()
+}
+
 func (r *Reader) empty(record []byte) bool {
+	if len(record) == 0 {
+		return true
+	}
 	for _, b := range record {
 		const endOfFile = 0x1A // DOS programs append it.
 		if b != ' ' && b != '\t' && b != endOfFile && (r.delimiter == 0 || b != r.delimiter && b != '"') {
@@ -177,6 +216,14 @@ func (r *Reader) empty(record []byte) bool {
 
 // row returns the next record, empty or not.
 func (r *Reader) row() (record []byte, line int64, err error) {
+	r.rows++
+	if r.rows%1024 == 0 && r.ctx.Err() != nil {
+		return nil, 0, r.ctx.Err()
+	}
+	return r.search()
+}
+
+func (r *Reader) search() (record []byte, line int64, err error) {
 	for {
 		full := len(r.buf) > r.limit+2 // There is room for the longest record, and a line end.
 		end := bytes.IndexByte(r.buf, r.eol)
@@ -199,16 +246,20 @@ func (r *Reader) row() (record []byte, line int64, err error) {
 			end = len(r.buf)
 			fallthrough
 		case end >= 0:
-			if end = r.extend(end, full); end < 0 {
+			first := end
+			if end = r.extend(first, full); end < 0 {
 				break
 			}
 			line = r.pos.Lines + 1
+			if end > first {
+				r.pos.Lines += int64(bytes.Count(r.buf[first:end], []byte{r.eol}))
+			}
 			if record = r.take(end); len(record) > r.limit {
 				return record[:min(r.limit, excerptBytes)], line, ErrTooLarge
 			}
 			return record, line, nil
 		}
-		if err := r.fill(); err != nil {
+		if err := r.refill(); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -217,15 +268,15 @@ func (r *Reader) row() (record []byte, line int64, err error) {
 // take passes over end bytes and the line end after them.
 func (r *Reader) take(end int) []byte {
 	record := r.buf[:end]
-	if r.delimiter != 0 {
-		r.pos.Lines += int64(bytes.Count(record, []byte{r.eol}))
-	}
 	r.pos.Unterminated = end == len(r.buf)
 	if !r.pos.Unterminated {
 		end++
 		r.pos.Lines++
 	}
 	r.advance(end)
+	if r.pos.Single <= r.pos.Offset {
+		r.pos.Single = 0
+	}
 	return bytes.TrimRight(record, "\r")
 }
 
@@ -233,12 +284,12 @@ func (r *Reader) take(end int) []byte {
 // more text is needed to tell. A record whose quotes do not close properly is
 // that one line, so that it does not swallow the good ones after it.
 func (r *Reader) extend(first int, full bool) int {
-	if r.delimiter == 0 || r.pos.Offset < r.singleUntil {
+	if r.delimiter == 0 || r.pos.Offset < r.pos.Single {
 		return first
 	}
 	text, end := r.buf, first
 	giveUp := func(at int) int {
-		r.singleUntil = r.pos.Offset + int64(bytes.LastIndexByte(text[:at], r.eol)+1)
+		r.pos.Single = r.pos.Offset + int64(bytes.LastIndexByte(text[:at], r.eol)+1)
 		return first
 	}
 	for at := 0; ; {

@@ -55,7 +55,7 @@ func TestHeaderAndRecordsAreFound(t *testing.T) {
 		"a,b\n13/02/2026,02/13/2026\n":                   {"a,b", "2:13/02/2026,02/13/2026"},
 		"a,b\n1," + strings.Repeat("x", 1<<20) + "\n2,y": {"a,b", "2:too large", "3:2,y"},
 	} {
-		r, err := Open(strings.NewReader(text), "f.csv", Config{Options: decode.Options{MaxBytes: 100}})
+		r, err := Open(t.Context(), strings.NewReader(text), "f.csv", Config{Options: decode.Options{MaxBytes: 100}})
 		require.NoError(t, err)
 		records, _ := rest(t, r)
 		assert.Equal(t, want, append([]string{string(r.Header)}, records...))
@@ -74,12 +74,12 @@ func (e *endless) Read(p []byte) (int, error) {
 
 func TestAnEndlessLineIsRefusedAtTheLimit(t *testing.T) {
 	in := &endless{}
-	r, err := Open(in, "f.jsonl", Config{})
+	r, err := Open(t.Context(), in, "f.jsonl", Config{})
 	require.NoError(t, err)
 	_, _, err = r.Next()
 	require.ErrorIs(t, err, ErrTooLarge)
 	assert.Less(t, in.read, decode.MaxRecordBytes+1024)
-	_, err = Open(&endless{}, "f.csv", Config{Options: decode.Options{MaxBytes: 1 << 20}})
+	_, err = Open(t.Context(), &endless{}, "f.csv", Config{Options: decode.Options{MaxBytes: 1 << 20}})
 	require.ErrorContains(t, err, "its header: the record is larger than the limit")
 }
 
@@ -95,7 +95,7 @@ func TestRecordsSurviveBufferBoundaries(t *testing.T) {
 			require.NoError(t, w.Write([]string{"1", value}))
 		}
 		w.Flush()
-		r, err := Open(bytes.NewReader(text.Bytes()), "f.csv", Config{})
+		r, err := Open(t.Context(), bytes.NewReader(text.Bytes()), "f.csv", Config{})
 		require.NoError(t, err)
 		records, _ := rest(t, r)
 		require.Len(t, records, len(rows)+1)
@@ -112,10 +112,10 @@ func TestAPositionOutlivesAChangeOfCharset(t *testing.T) {
 	western, err := FindCharset("cp1252")
 	require.NoError(t, err)
 	for _, charsets := range [][2]Charset{{{}, western}, {western, {}}, {western, western}} {
-		first, err := Open(strings.NewReader(text), "f.csv", Config{Charset: charsets[0]})
+		first, err := Open(t.Context(), strings.NewReader(text), "f.csv", Config{Charset: charsets[0]})
 		require.NoError(t, err)
 		_, stops := rest(t, first)
-		second, err := Open(strings.NewReader(text), "f.csv", Config{Charset: charsets[1]})
+		second, err := Open(t.Context(), strings.NewReader(text), "f.csv", Config{Charset: charsets[1]})
 		require.NoError(t, err)
 		require.NoError(t, second.Resume(stops[1]))
 		records, _ := rest(t, second)
