@@ -113,7 +113,7 @@ type firstRead struct {
 func (r *firstRead) whole() bool { return r.room >= 0 }
 
 func (r *firstRead) keep(side int, rec arrow.RecordBatch) {
-	r.room -= batch.Size(rec)
+	r.room -= batch.Held(rec)
 	if r.whole() {
 		r.sides[side] = append(r.sides[side], batch.Retained(rec))
 	} else {
