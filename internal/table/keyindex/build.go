@@ -4,58 +4,11 @@ import (
 	"encoding/binary"
 	"io"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/medallion/medallion/internal/rows/batch"
-	"github.com/medallion/medallion/internal/rows/rowkey"
 	"github.com/medallion/medallion/internal/table/store"
 )
 
-// Rows is a stretch of an index's rows section.
-type Rows []byte
-
-// Encode appends the entries for some rows to dst. columns is indexed like the
-// spec's schema; only the key and version need be there.
-func (s *Spec) Encode(dst Rows, columns []arrow.Array) (Rows, error) {
-	key, err := rowkey.New(batch.Pick(columns, s.Key)...)
-	if err != nil {
-		return nil, err
-	}
-	hashes := key.Hashes(nil)
-	size := hashSize + s.Width
-	start := len(dst)
-	dst = append(dst, make([]byte, len(hashes)*size)...)
-	for i, h := range hashes {
-		binary.LittleEndian.PutUint64(dst[start+i*size:], h.Hi)
-		binary.LittleEndian.PutUint64(dst[start+i*size+8:], h.Lo)
-	}
-	return dst, s.SetVersions(dst[start:], columns)
-}
-
-// SetVersions overwrites the versions in rows with those in columns.
-func (s *Spec) SetVersions(rows Rows, columns []arrow.Array) error {
-	if s.Width == 0 {
-		return nil
-	}
-	version, err := rowkey.New(batch.Pick(columns, s.Version)...)
-	if err != nil {
-		return err
-	}
-	for i := range s.Len(rows) {
-		_, slot := s.At(rows, i)
-		clear(slot[len(version.Append(slot[:0], i)):]) // A NULL is shorter, and sorts first when padded with zeros.
-	}
-	return nil
-}
-
-// Len returns the number of entries in rows.
-func (s *Spec) Len(rows Rows) int { return len(rows) / (hashSize + s.Width) }
-
-// At returns one entry. The version is lent.
-func (s *Spec) At(rows Rows, i int) (hash rowkey.Hash, version []byte) {
-	entry := rows[i*(hashSize+s.Width):][:hashSize+s.Width]
-	return rowkey.Hash{Hi: binary.LittleEndian.Uint64(entry), Lo: binary.LittleEndian.Uint64(entry[8:])}, entry[hashSize:]
-}
+// flushSize is how many bytes a builder collects for one write.
+const flushSize = 16 * pageSize
 
 // A Builder writes the index of one data file. It reports no errors: an index
 // that cannot be written is removed, and built again by the next merge or lookup.
@@ -67,12 +20,16 @@ type Builder struct {
 	location string
 	seed     uint64
 
+	rows    int64
+	partial Rows       // less than a block
+	his     [][]uint64 // the high word of each row's hash
+	offsets []byte
+
 	out       io.WriteCloser // nil until there are enough rows
 	failed    bool
-	pending   []byte // less than a block, once out is open
+	written   int64
+	pending   []byte
 	checksums []byte
-	his       [][]uint64 // the high word of each row's hash
-	rows      int64
 }
 
 // NewBuilder starts the index of a data file.
@@ -82,92 +39,111 @@ func (s *Spec) NewBuilder(fs *store.FS, dataFile string) *Builder {
 
 // Add appends the next rows of the file.
 func (b *Builder) Add(rows Rows) {
-	his := make([]uint64, b.spec.Len(rows))
-	for i := range his {
-		his[i] = binary.LittleEndian.Uint64(rows[i*(hashSize+b.spec.Width):])
-	}
-	b.his, b.rows = append(b.his, his), b.rows+int64(len(his))
-	if b.out == nil && !b.failed && b.spec.Covers(b.rows) {
-		out, err := b.fs.CreateCache(b.location)
-		b.failed = err != nil
-		if !b.failed {
-			b.out = out
-			rows = append(b.pending, rows...)
-			b.pending = nil
-		}
-	}
-	b.write(rows)
-}
-
-func (b *Builder) write(data []byte) {
 	if b.failed {
 		return
 	}
-	if b.out == nil {
-		b.pending = append(b.pending, data...)
+	size := hashSize + b.spec.Width
+	his := make([]uint64, b.spec.Len(rows))
+	for i := range his {
+		his[i] = binary.LittleEndian.Uint64(rows[i*size:])
+	}
+	b.his = append(b.his, his)
+	b.rows += int64(len(his))
+
+	full := blockRows * size
+	for len(b.partial)+len(rows) >= full {
+		n := full - len(b.partial)
+		if n == full {
+			b.addBlock(rows[:n])
+		} else {
+			b.addBlock(append(b.partial, rows[:n]...))
+		}
+		b.partial, rows = b.partial[:0], rows[n:]
+	}
+	b.partial = append(b.partial, rows...)
+}
+
+func (b *Builder) size() int64 { return b.written + int64(len(b.pending)) }
+
+func (b *Builder) markOffset() {
+	b.offsets = binary.LittleEndian.AppendUint32(b.offsets, uint32(b.size()/word))
+}
+
+func (b *Builder) addBlock(rows Rows) {
+	b.markOffset()
+	b.pending = b.spec.appendBlock(b.pending, rows)
+	if len(b.pending) >= flushSize && b.spec.Covers(b.rows) {
+		n := len(b.pending) / pageSize * pageSize
+		b.write(b.pending[:n])
+		b.pending = append(b.pending[:0], b.pending[n:]...)
+	}
+}
+
+// write writes whole pages, or the last of the sections.
+func (b *Builder) write(data []byte) {
+	if b.out == nil && !b.failed {
+		out, err := b.fs.CreateCache(b.location)
+		if b.failed = err != nil; !b.failed {
+			b.out = out
+		}
+	}
+	if b.failed {
 		return
+	}
+	for at := 0; at < len(data); at += pageSize {
+		sum := checksum(b.seed, int64(len(b.checksums)/word), data[at:min(at+pageSize, len(data))])
+		b.checksums = binary.LittleEndian.AppendUint64(b.checksums, sum)
 	}
 	_, err := b.out.Write(data)
 	b.failed = err != nil
-	for len(b.pending)+len(data) >= blockSize {
-		n := blockSize - len(b.pending)
-		if n == blockSize {
-			b.sum(data[:n])
-		} else {
-			b.sum(append(b.pending, data[:n]...))
-		}
-		b.pending, data = b.pending[:0], data[n:]
-	}
-	b.pending = append(b.pending, data...)
-}
-
-func (b *Builder) sum(block []byte) {
-	b.checksums = binary.LittleEndian.AppendUint64(b.checksums, checksum(b.seed, int64(len(b.checksums)/8), block))
+	b.written += int64(len(data))
 }
 
 // Finish completes the index, if the file is large enough to have one.
 func (b *Builder) Finish() {
-	if b.out == nil || !b.spec.Covers(b.rows) {
-		b.Abort()
+	defer b.Abort()
+	if b.failed || !b.spec.Covers(b.rows) {
 		return
 	}
-	b.write(b.lookupSections())
-	if len(b.pending) > 0 {
-		b.sum(b.pending)
+	if len(b.partial) > 0 {
+		b.addBlock(b.partial)
 	}
-	_, err := b.out.Write(b.checksums)
-	if closeErr := b.out.Close(); b.failed || err != nil || closeErr != nil {
-		_ = b.fs.Remove(b.location)
+	b.markOffset()
+	b.write(append(b.appendLookup(b.pending), b.offsets...))
+	if b.failed {
+		return
 	}
-	b.out = nil
+	if _, err := b.out.Write(b.checksums); err == nil && b.out.Close() == nil {
+		b.out = nil
+	}
 }
 
-// lookupSections returns positions, fingerprints and directory, by counting sort.
-func (b *Builder) lookupSections() []byte {
-	l := b.spec.layout(b.rows)
+// appendLookup appends slots, fingerprints and directory, by counting sort.
+func (b *Builder) appendLookup(dst []byte) []byte {
+	l := newLayout(b.rows, 0)
 	starts := make([]uint32, 1<<l.bucketBits+1)
 	for _, his := range b.his {
 		for _, hi := range his {
 			starts[l.bucket(hi)+1]++
 		}
 	}
-	out := make([]byte, l.checksums-l.positions)
-	fingerprints, directory := out[l.fingerprints-l.positions:], out[l.directory-l.positions:]
+	out := append(make([]byte, 0, int64(len(dst))+l.checksums), dst...)[:int64(len(dst))+l.offsets]
+	slots := out[len(dst):]
+	fingerprints, directory := slots[l.fingerprints:], slots[l.directory:]
 	for i := 1; i < len(starts); i++ {
 		starts[i] += starts[i-1]
 		binary.LittleEndian.PutUint32(directory[4*i:], starts[i])
 	}
-	var pos uint32
+	var pos uint64
 	for _, his := range b.his {
 		for _, hi := range his {
 			slot := int(starts[l.bucket(hi)])
 			starts[l.bucket(hi)]++
-			binary.LittleEndian.PutUint32(out[4*slot:], pos)
+			putBits(slots, slot*l.slotBits, l.slot(pos, hi))
 			binary.LittleEndian.PutUint16(fingerprints[2*slot:], l.fingerprint(hi))
 			pos++
 		}
 	}
-	b.his = nil
 	return out
 }
 
@@ -176,6 +152,6 @@ func (b *Builder) Abort() {
 	if b.out != nil {
 		_ = b.out.Close()
 		_ = b.fs.Remove(b.location)
-		b.out = nil
 	}
+	*b = Builder{failed: true}
 }

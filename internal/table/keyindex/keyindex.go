@@ -7,19 +7,22 @@
 // Besides the table's own index, on the key of its merges, a data file may have further
 // ones that lookups by other columns have left. They have the same format and no versions.
 //
-// For a file of n rows the index has five sections, little-endian and with no
-// header, because the manifest and the [Spec] give every size:
+// The manifest, the [Spec] and the index's size place its sections, so it has no header. For a
+// file of n rows they are, little-endian:
 //
-//	rows          n × (16-byte hash, version), in row order
-//	positions     n × uint32, grouped by bucket
+//	blocks        for each 128 rows in order: the last 96 bits of their hashes, and their versions
+//	slots         n × packed bits, grouped by bucket: a position, and spare bits of its hash
 //	fingerprints  n × uint16, in the same order
 //	directory     (buckets+1) × uint32, where each bucket starts
+//	offsets       (blocks+1) × uint32, where each block starts, in words of 8 bytes
 //	checksums     a uint64 for each 4 KiB of the above
 //
-// A hash's leading bits pick its bucket, and the next 16 are its fingerprint.
+// A hash's leading bits pick its bucket, and are not stored. The next 16 are its fingerprint,
+// and what is then left of the first 32 is spare.
+//
 // Ruling a key out costs fingerprints and directory, about 2.4 bytes a row.
-// Only a key that is almost surely present touches the rest, and since rows is
-// in row order, a replay of recent rows reads one stretch of it.
+// Only a key that is almost surely present touches the rest, and since blocks are
+// in row order, a replay of recent rows reads one stretch of them.
 package keyindex
 
 import (
@@ -27,7 +30,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,14 +55,16 @@ const (
 	// Kind is the indexes' directory under the table's side files.
 	Kind = "index"
 
-	// A new format takes a new name, and older indexes are simply not found.
+	// suffix ends the name of an index of any format, so that a rebuilt one takes the old one's place.
 	suffix = "-v1"
+
+	// format goes into the checksums, so that an index of another format reads as damaged.
+	format = 2
 
 	// furtherMark follows that in the name of a further index, and precedes its field ids.
 	furtherMark = "-by"
 
-	blockSize = 4096
-	hashSize  = 16
+	hashSize = 16
 )
 
 // Location returns where the table's own index of a data file is kept.
@@ -197,31 +201,11 @@ func TableSpec(meta table.Metadata, schema *iceberg.Schema) *Spec {
 func (s *Spec) String() string { return s.property }
 
 // Covers reports whether a file of so many rows should have an index.
-func (s *Spec) Covers(rows int64) bool { return rows >= max(1, s.minRows) && rows <= math.MaxUint32 }
+func (s *Spec) Covers(rows int64) bool {
+	const maxBytes = word * math.MaxUint32 / 2 // The offsets reach twice as far, which leaves room for any packing.
+	return rows >= max(1, s.minRows) && rows <= maxBytes/int64(hashSize+s.Width)
+}
 
-// seed ties the checksums to one data file and one spec, so that any other
+// seed ties the checksums to one data file, one spec and one format, so that any other
 // index reads as damaged.
-func (s *Spec) seed(dataFile string) uint64 { return xxh3.HashString(s.signature + dataFile) }
-
-// A layout gives the offset of each section.
-type layout struct {
-	rows, rowSize                                 int64
-	bucketBits                                    int
-	positions, fingerprints, directory, checksums int64
-}
-
-func (s *Spec) layout(rows int64) layout {
-	l := layout{rows: rows, rowSize: int64(hashSize + s.Width), bucketBits: bits.Len64(uint64(rows) / 16)}
-	l.positions = rows * l.rowSize
-	l.fingerprints = l.positions + 4*rows
-	l.directory = l.fingerprints + 2*rows
-	l.checksums = l.directory + 4*(1<<l.bucketBits+1)
-	return l
-}
-
-func (l *layout) bucket(hi uint64) int64       { return int64(hi >> (64 - l.bucketBits)) }
-func (l *layout) fingerprint(hi uint64) uint16 { return uint16(hi >> (48 - l.bucketBits)) }
-
-func checksum(seed uint64, block int64, contents []byte) uint64 {
-	return xxh3.Hash(contents) ^ (seed + uint64(block))
-}
+func (s *Spec) seed(dataFile string) uint64 { return xxh3.HashStringSeed(s.signature+dataFile, format) }

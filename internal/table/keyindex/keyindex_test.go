@@ -1,6 +1,8 @@
 package keyindex_test
 
 import (
+	"encoding/binary"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -114,12 +116,82 @@ func TestDamageIsAnErrorOrHarmless(t *testing.T) {
 	assert.Positive(t, failures)
 }
 
+func (f fixture) install(sample string) {
+	contents, err := os.ReadFile(filepath.Join("testdata", sample))
+	require.NoError(f, err)
+	require.NoError(f, f.fs.WriteFile(f.path, contents))
+}
+
 func TestStoredSampleOpens(t *testing.T) {
 	f := newFixture(t)
-	sample, err := os.ReadFile(filepath.Join("testdata", filepath.Base(f.path)))
+	f.install("format-2")
+	got, err := f.probe(140, 3, 69, 70)
 	require.NoError(t, err)
-	require.NoError(t, f.fs.WriteFile(f.path, sample))
+	assert.Equal(t, []int64{6, 7, 138, 139}, got)
+}
+
+func TestAnIndexOfFormat1IsRefusedAndReplaced(t *testing.T) {
+	f := newFixture(t)
+	f.install(filepath.Base(f.path))
+	_, err := f.probe(40, 3)
+	require.ErrorContains(t, err, "damaged")
+
+	f.build(40)
 	got, err := f.probe(40, 3, 19, 20)
 	require.NoError(t, err)
 	assert.Equal(t, []int64{6, 7, 38, 39}, got)
+}
+
+func TestAnIndexGivesBackEveryBitOfItsEntries(t *testing.T) {
+	all := []int{0, 2, 9, 18}
+	const noSpareBits = 1<<20 + 1
+	for n, widths := range map[int64][]int{1: all, 128: all, 129: all, 9000: all, noSpareBits: {0}} {
+		for _, width := range widths {
+			f := newFixture(t)
+			f.spec.Width = width
+			random := rand.New(rand.NewPCG(1, 2))
+			var want keyindex.Rows
+			for pos := range n {
+				want = binary.LittleEndian.AppendUint64(want, random.Uint64())
+				want = binary.LittleEndian.AppendUint64(want, random.Uint64())
+				noise := pos / 128 % 65 // The bits that vary, from block to block.
+				version := binary.BigEndian.AppendUint64(make([]byte, 2), random.Uint64()>>noise)
+				want = append(want, binary.BigEndian.AppendUint64(version, random.Uint64()>>noise)[18-width:]...)
+			}
+			builder := f.spec.NewBuilder(f.fs, dataFile)
+			builder.Add(want)
+			builder.Finish()
+
+			index, err := f.spec.Open(f.fs, dataFile, n)
+			require.NoError(t, err)
+			head, err := index.Rows(0, n/3)
+			require.NoError(t, err)
+			tail, err := index.Rows(n/3, n)
+			require.NoError(t, err)
+			index.Close()
+			require.True(t, slices.Equal(want, slices.Concat(head, tail)), "%d rows of width %d", n, width)
+		}
+	}
+}
+
+func TestAKeyThatDiffersInAnyOneBitIsNotFound(t *testing.T) {
+	const n = 3000
+	f := newFixture(t)
+	f.build(n)
+	index, err := f.spec.Open(f.fs, dataFile, n)
+	require.NoError(t, err)
+	defer index.Close()
+	rows, err := index.Rows(77, 78)
+	require.NoError(t, err)
+	stored, _ := f.spec.At(rows, 0)
+	matches := func(h rowkey.Hash) (found int) {
+		keys := keyindex.NewSet([]rowkey.Hash{h})
+		require.NoError(t, index.Probe(t.Context(), keys, func(int, int64, []byte) { found++ }))
+		return found
+	}
+	require.Equal(t, 2, matches(stored))
+	for bit := range 64 {
+		assert.Zero(t, matches(rowkey.Hash{Hi: stored.Hi ^ 1<<bit, Lo: stored.Lo}), "high bit %d", bit)
+		assert.Zero(t, matches(rowkey.Hash{Hi: stored.Hi, Lo: stored.Lo ^ 1<<bit}), "low bit %d", bit)
+	}
 }

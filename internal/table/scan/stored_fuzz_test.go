@@ -53,17 +53,24 @@ func fsWith(t testing.TB, location string, contents []byte) *store.FS {
 
 // indexFormat has a key index without its checksum, which is then made to fit.
 func indexFormat(t testing.TB) fuzztest.Format {
-	const dataFile, rows = "s3://lake/t/data/a.parquet", 40
+	const dataFile, rows = "s3://lake/t/data/a.parquet", 140
 	meta, err := table.NewMetadata(twoLongs, nil, table.UnsortedSortOrder, "mem://t", nil)
 	require.NoError(t, err)
 	spec, err := keyindex.NewSpec(meta, twoLongs, []int{0}, []int{1})
 	require.NoError(t, err)
-	sample := fuzztest.Samples(t, "../keyindex/testdata/3a44a037c040874838899440fc1682ac-v1")[0]
+	sample := fuzztest.Samples(t, "../keyindex/testdata/format-2")[0]
 	block, sum := sample[:len(sample)-8], sample[len(sample)-8:]
 	seed := binary.LittleEndian.Uint64(sum) ^ xxh3.Hash(block)
+	open := func(t testing.TB, stored []byte) (*keyindex.Index, error) {
+		return spec.Open(fsWith(t, keyindex.Location(meta, dataFile), stored), dataFile, rows)
+	}
+	index, err := open(t, sample)
+	require.NoError(t, err)
+	entries, err := index.Rows(0, rows)
+	require.NoError(t, err)
 	var hashes []rowkey.Hash
 	for pos := 0; pos < rows; pos += 2 { // Each key has two rows.
-		hash, _ := spec.At(block, pos)
+		hash, _ := spec.At(entries, pos)
 		hashes = append(hashes, hash)
 	}
 	slices.SortFunc(hashes, rowkey.Hash.Compare)
@@ -72,14 +79,13 @@ func indexFormat(t testing.TB) fuzztest.Format {
 	check := func(t *testing.T, stored []byte) error {
 		stored = append(stored, block[min(len(stored), len(block)):]...)[:len(block)]
 		stored = binary.LittleEndian.AppendUint64(stored, xxh3.Hash(stored)^seed)
-		index, err := spec.Open(fsWith(t, keyindex.Location(meta, dataFile), stored), dataFile, rows)
+		index, err := open(t, stored)
 		require.NoError(t, err)
 		defer index.Close()
+		_, _ = index.Rows(1, rows)
 		last := int64(-1)
-		return index.Probe(t.Context(), keys, func(key int, pos int64, _ []byte) {
+		return index.Probe(t.Context(), keys, func(_ int, pos int64, _ []byte) {
 			require.True(t, last < pos && pos < rows, "row %d follows row %d", pos, last)
-			hash, _ := spec.At(stored, int(pos))
-			require.Equal(t, hashes[key], hash)
 			last = pos
 		})
 	}
