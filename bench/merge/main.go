@@ -5,11 +5,14 @@
 //	merge merge LAKE FILE MODE
 //	merge compact LAKE
 //	merge scan LAKE
+//	merge read LAKE
+//	merge lookup LAKE FILE
 //
 // With CPUPROFILE set it writes a profile of the timed part to that file.
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,12 +41,13 @@ const tableName = "bench.events"
 type measurement struct {
 	Seconds float64 `json:"seconds"`
 	PeakMB  float64 `json:"peak_mb"`
+	Rows    int64   `json:"rows"` // of each read
 	merge.Result
 }
 
 func main() {
 	if len(os.Args) < 3 {
-		log.Fatal("usage: merge load|merge|compact|scan LAKE [FILE [MODE]]")
+		log.Fatal("usage: merge load|merge|compact|scan|read|lookup LAKE [FILE [MODE]]")
 	}
 	var args [4]string
 	copy(args[:], os.Args[1:])
@@ -64,7 +68,7 @@ func measure(ctx context.Context, verb, dir, path string, mode merge.Mode) (m me
 	defer func() { err = errors.Join(err, l.Close()) }()
 	var source array.RecordReader
 	if path != "" {
-		if source, err = open(ctx, path, verb == "merge"); err != nil {
+		if source, err = open(ctx, path, verb != "load"); err != nil {
 			return m, err
 		}
 		defer source.Release()
@@ -93,10 +97,15 @@ func measure(ctx context.Context, verb, dir, path string, mode merge.Mode) (m me
 		err = compact(ctx, l)
 	case "scan":
 		err = scan(ctx, l)
+	case "read":
+		m.Seconds, m.Rows, err = timeReads(ctx, l, make([]lake.Filter, scans))
+	case "lookup":
+		m.Seconds, m.Rows, err = timeReads(ctx, l, byKey(source))
 	default:
 		err = fmt.Errorf("unknown verb %q", verb)
 	}
-	m.Seconds, m.PeakMB = time.Since(began).Seconds(), peakMB()
+	m.Seconds = cmp.Or(m.Seconds, time.Since(began).Seconds())
+	m.PeakMB = peakMB()
 	return m, err
 }
 

@@ -48,19 +48,24 @@ func (c *column) contents(buf []byte) []byte {
 	return append(buf, packed...)
 }
 
-// A chunkReader adds some rows of a column chunk to a column, from pages that it is given
-// in order.
-type chunkReader struct {
+// A pageReader reads the data pages of a column chunk, one at a time.
+type pageReader struct {
 	*column
 	*scratch
 	codec compress.Codec
 
+	repLevels, defLevels hybrid
+	source               values
+}
+
+// A chunkReader adds some rows of a column chunk to a column, from pages that it is given
+// in order.
+type chunkReader struct {
+	pageReader
+
 	wanted []int64 // the rows that have not begun
 	next   int64   // the row that begins next
 	taking bool    // whether the row before it is wanted, which the next page may continue
-
-	repLevels, defLevels hybrid
-	source               values
 }
 
 func (r *chunkReader) done() bool { return len(r.wanted) == 0 && !r.taking }
@@ -78,13 +83,18 @@ func (r *chunkReader) readPage(p page) error {
 	} else {
 		r.readRepeated(p.values)
 	}
+	return r.damage()
+}
+
+// damage returns an error if anything so far has read past the end of the open page.
+func (r *pageReader) damage() error {
 	if r.repLevels.failed || r.defLevels.failed || r.source.failed() {
 		return errMalformed
 	}
 	return nil
 }
 
-func (r *chunkReader) open(p page) (err error) {
+func (r *pageReader) open(p page) (err error) {
 	if r.contentsBuf, err = p.decompress(r.codec, r.contentsBuf); err != nil {
 		return err
 	}

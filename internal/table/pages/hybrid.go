@@ -3,6 +3,8 @@ package pages
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 )
 
 // A hybrid reads Parquet's mix of repeated and bit-packed runs, in which levels and
@@ -60,6 +62,73 @@ func (h *hybrid) read() uint32 {
 	word >>= h.bit & 7
 	h.bit += h.width
 	return uint32(word & (1<<h.width - 1))
+}
+
+// run returns how many of the next n numbers lie in the run of the first.
+func (h *hybrid) run(n int) int {
+	for h.left == 0 {
+		h.advance()
+	}
+	return min(n, h.left)
+}
+
+// fill reads len(dst) numbers, and returns the highest.
+func (h *hybrid) fill(dst []uint32) (highest uint32) {
+	for len(dst) > 0 {
+		run := dst[:h.run(len(dst))]
+		dst = dst[len(run):]
+		switch {
+		case h.packed == nil:
+			for i := range run {
+				run[i] = h.value
+			}
+			highest = max(highest, h.value)
+		case cap(h.packed)-len(h.packed) >= 8:
+			highest = max(highest, unpack(run, h.packed[:len(h.packed)+8], uint(h.bit), uint(h.width)))
+		default:
+			for i := range run {
+				run[i] = h.read()
+				highest = max(highest, run[i])
+			}
+			continue
+		}
+		h.pass(len(run))
+	}
+	return highest
+}
+
+// unpack reads numbers from a bit of packed on, which has a word to spare, and returns the highest.
+func unpack(dst []uint32, packed []byte, bit, width uint) (highest uint32) {
+	mask := uint64(1)<<width - 1
+	for i := range dst {
+		dst[i] = uint32(binary.LittleEndian.Uint64(packed[bit>>3:bit>>3+8]) >> (bit & 7) & mask)
+		highest = max(highest, dst[i])
+		bit += width
+	}
+	return highest
+}
+
+// passOnes skips n numbers if one repeated run has them, and they are 1.
+func (h *hybrid) passOnes(n int) bool {
+	ones := h.run(n) == n && h.packed == nil && h.value == 1
+	if ones {
+		h.pass(n)
+	}
+	return ones
+}
+
+// copyBits reads n numbers of one bit into a bitmap.
+func (h *hybrid) copyBits(bitmap []byte, at, n int) {
+	for end := at + n; at < end; {
+		run := h.run(end - at)
+		if h.packed == nil {
+			bitutil.SetBitsTo(bitmap, int64(at), int64(run), h.value == 1)
+		} else {
+			bitutil.CopyBitmap(h.packed, h.bit, run, bitmap, at)
+		}
+		h.pass(run)
+		at += run
+	}
 }
 
 // pass skips n numbers.

@@ -1,12 +1,13 @@
-// Package pages picks a few rows out of a Parquet file without decoding the others.
+// Package pages reads Parquet pages where Arrow's reader is too slow: [Decode] streams a row
+// group, and a [Picker] takes a few rows out of a file without decoding the others.
 //
-// It reads only the pages that hold them, if the file has an offset index, and copies their
-// levels and values into a small file in memory that has the same schema. Arrow reads that
+// A picker reads only the pages that hold them, if the file has an offset index, and copies
+// their levels and values into a small file in memory that has the same schema. Arrow reads that
 // like any other, so types and nesting have one reader. Arrow's own SeekToRow decodes the
 // dictionary again for each row, and without an index takes a list's elements for rows.
 //
-// It knows data pages of version 1 with plain or dictionary values, which are what we, Spark
-// and PyIceberg write. A caller that gets an error reads the whole row group instead.
+// Both know data pages of version 1 with plain or dictionary values, which are what we, Spark
+// and PyIceberg write. A caller that gets an error from a picker decodes the row group instead.
 package pages
 
 import (
@@ -65,6 +66,7 @@ type scratch struct {
 	dictionaryBuf []byte
 	storedBuf     []byte
 	contentsBuf   []byte
+	codes         []uint32
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
@@ -76,7 +78,8 @@ func (p *Picker) Pick(group int, rows []int64) error {
 	defer scratchPool.Put(s)
 	grown := slices.Clone(p.columns)
 	for i := range grown {
-		if err := p.pickChunk(group, &chunkReader{column: &grown[i], scratch: s, wanted: rows}); err != nil {
+		r := &chunkReader{pageReader: pageReader{column: &grown[i], scratch: s}, wanted: rows}
+		if err := p.pickChunk(group, r); err != nil {
 			return err
 		}
 	}
@@ -90,7 +93,7 @@ func (p *Picker) pickChunk(group int, r *chunkReader) (err error) {
 	if r.codec, err = compress.GetCodec(compress.Compression(codec)); err != nil {
 		return err
 	}
-	r.dictionary = dictionary{width: r.width, data: r.dictionary.data, ends: r.dictionary.ends}
+	r.dictionary.reset(r.width)
 	start, length := ChunkRange(p.footer, group, r.leaf)
 	if start < 0 || length < 0 || length > p.file.Size-start {
 		return errMalformed

@@ -42,7 +42,9 @@ type row struct {
 	Never  *string
 	Fixed  [3]byte
 	At     time.Time
-	Big    decimal128.Num `arrow:"Big,decimal(30,4)"`
+	Big    decimal128.Num  `arrow:"Big,decimal(30,4)"`
+	Price  *decimal128.Num `arrow:"Price,decimal(9,2)"`
+	Bytes  []byte
 	One    *item
 	Items  []item
 	Counts map[string]*int64
@@ -83,6 +85,8 @@ func (m maker) row(id int) row {
 		Fixed:  [3]byte{byte(m.number()), 1},
 		At:     time.Unix(int64(m.number()), 0),
 		Big:    decimal128.New(int64(-m.number()), 7),
+		Price:  maybe(m, decimal128.FromI64(int64(-m.number()))),
+		Bytes:  bytes.Repeat([]byte{byte(m.number())}, m.number()%70),
 		One:    maybe(m, m.item()),
 	}
 	for range m.IntN(3) * m.IntN(9) {
@@ -132,24 +136,32 @@ func open(t require.TestingT, whole *file.Reader, data []byte, gap int64) *pages
 	return pages.NewPicker(in, leaves)
 }
 
-func TestPickedRowsAreThoseOfAScan(t *testing.T) {
+// drawFile returns a file of any layout that a picker knows, unless more says otherwise.
+func drawFile(t *rapid.T, more ...parquet.WriterProperty) (maker, []byte) {
 	codecs := []compress.Compression{
 		compress.Codecs.Uncompressed, compress.Codecs.Zstd, compress.Codecs.Snappy, compress.Codecs.Lz4Raw,
 	}
+	m := maker{
+		Rand:     rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)),
+		distinct: rapid.SampledFrom([]int{1, 3, 1000}).Draw(t, "distinct"),
+		nulls:    rapid.SampledFrom([]int{0, 1, 9, 10}).Draw(t, "nulls"),
+	}
+	props := []parquet.WriterProperty{
+		parquet.WithCompression(rapid.SampledFrom(codecs).Draw(t, "codec")),
+		parquet.WithMaxRowGroupLength(rapid.SampledFrom([]int64{170, 1000}).Draw(t, "group")),
+		parquet.WithBatchSize(rapid.SampledFrom([]int64{3, 50, 1000}).Draw(t, "page")),
+		parquet.WithDataPageSize(0),
+		parquet.WithDictionaryDefault(rapid.Bool().Draw(t, "dictionary")),
+		parquet.WithDictionaryPageSizeLimit(rapid.SampledFrom([]int64{200, 1 << 20}).Draw(t, "dictionary size")),
+		parquet.WithPageIndexEnabled(rapid.Bool().Draw(t, "index")),
+		parquet.WithStoreDecimalAsInteger(true),
+	}
+	return m, writeFile(t, m, 1+m.IntN(600), append(props, more...)...)
+}
+
+func TestPickedRowsAreThoseOfAScan(t *testing.T) {
 	proptest.Check(t, 100, func(t *rapid.T) {
-		m := maker{
-			Rand:     rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)),
-			distinct: rapid.SampledFrom([]int{1, 3, 1000}).Draw(t, "distinct"),
-			nulls:    rapid.SampledFrom([]int{0, 1, 9, 10}).Draw(t, "nulls"),
-		}
-		data := writeFile(t, m, 1+m.IntN(600),
-			parquet.WithCompression(rapid.SampledFrom(codecs).Draw(t, "codec")),
-			parquet.WithMaxRowGroupLength(rapid.SampledFrom([]int64{170, 1000}).Draw(t, "group")),
-			parquet.WithBatchSize(rapid.SampledFrom([]int64{3, 50, 1000}).Draw(t, "page")),
-			parquet.WithDataPageSize(0),
-			parquet.WithDictionaryDefault(rapid.Bool().Draw(t, "dictionary")),
-			parquet.WithDictionaryPageSizeLimit(rapid.SampledFrom([]int64{200, 1 << 20}).Draw(t, "dictionary size")),
-			parquet.WithPageIndexEnabled(rapid.Bool().Draw(t, "index")))
+		m, data := drawFile(t)
 		whole, err := file.NewParquetReader(bytes.NewReader(data))
 		require.NoError(t, err)
 		picker := open(t, whole, data, rapid.SampledFrom([]int64{0, 100, 1 << 20}).Draw(t, "gap"))

@@ -82,6 +82,13 @@ type dictionary struct {
 	data []byte
 	ends []int32 // of the values of variable width that come before rest, after a 0
 	rest cursor
+
+	longest int // the most bytes of an entry, after loadAll
+}
+
+// reset makes d ready for another chunk, and keeps its memory.
+func (d *dictionary) reset(width int) {
+	*d = dictionary{width: width, data: d.data, ends: d.ends, longest: 1}
 }
 
 func (d *dictionary) load(codec compress.Codec) (err error) {
@@ -96,6 +103,20 @@ func (d *dictionary) load(codec compress.Codec) (err error) {
 	d.ends, d.rest = append(d.ends[:0], 0), cursor{data: d.data}
 	d.loaded = err == nil
 	return err
+}
+
+// loadAll decodes every entry, so that any code below their number is safe to use.
+func (d *dictionary) loadAll(codec compress.Codec) error {
+	if err := d.load(codec); err != nil || d.stored.values == 0 {
+		return err
+	}
+	if d.at(d.stored.values-1) == nil {
+		return errMalformed
+	}
+	for i := 1; i < len(d.ends); i++ {
+		d.longest = max(d.longest, int(d.ends[i]-d.ends[i-1]))
+	}
+	return nil
 }
 
 func (d *dictionary) at(code int) []byte {

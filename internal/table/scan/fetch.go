@@ -10,7 +10,6 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/pages"
-	"github.com/medallion/medallion/internal/table/store"
 )
 
 const (
@@ -111,7 +110,8 @@ func (r *fetcher) pick(g int, positions []int64) bool {
 		if err != nil {
 			return false
 		}
-		in := pages.File{ReaderAt: r, Size: r.File.FileSizeBytes(), Index: index, Gap: store.ReadGap(r.File.FilePath())}
+		in := r.pages()
+		in.Index = index
 		r.picker = pages.NewPicker(in, r.proj.leaves)
 	}
 	rows := make([]int64, len(positions))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -20,6 +19,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/fields"
 	"github.com/medallion/medallion/internal/table/pages"
+	"github.com/medallion/medallion/internal/table/store"
 )
 
 // batchRows bounds a batch, since other engines write row groups of millions.
@@ -90,7 +90,6 @@ func (p *Parquet) start() (err error) {
 func newArrowReader(reader *file.Reader) (_ *pqarrow.FileReader, err error) {
 	defer parallel.Recover(&err)
 	properties := pqarrow.ArrowReadProperties{BatchSize: batchRows, PreAllocBinaryData: true}
-	// Arrow's reader leaks on some errors, so it gets the garbage-collected heap.
 	return pqarrow.NewFileReader(reader, properties, memory.DefaultAllocator)
 }
 
@@ -106,6 +105,10 @@ func (p *Parquet) Close() { _ = p.source.Close() } // Closing after a read has n
 
 // ReadAt reads the file's own bytes.
 func (p *Parquet) ReadAt(b []byte, offset int64) (int, error) { return p.source.ReadAt(b, offset) }
+
+func (p *Parquet) pages() pages.File {
+	return pages.File{ReaderAt: p, Size: p.File.FileSizeBytes(), Gap: store.ReadGap(p.File.FilePath())}
+}
 
 // PageIndex returns the file's offset indexes.
 func (p *Parquet) PageIndex() (*pages.Index, error) {
@@ -143,6 +146,7 @@ func (p *Parquet) Rows(ctx context.Context, g int, schema *iceberg.Schema) batch
 // A rowSource is a row group of the file, or of an excerpt of it.
 type rowSource struct {
 	reader   *pqarrow.FileReader
+	pages    pages.File // zero for an excerpt
 	group    int
 	rows     int64
 	position func(row int64) int64 // in the file
@@ -151,6 +155,7 @@ type rowSource struct {
 func (p *Parquet) rowSource(g int) rowSource {
 	return rowSource{
 		reader:   p.reader,
+		pages:    p.pages(),
 		group:    g,
 		rows:     p.Starts[g+1] - p.Starts[g],
 		position: func(row int64) int64 { return p.Starts[g] + row },
@@ -160,17 +165,9 @@ func (p *Parquet) rowSource(g int) rowSource {
 func (p *Parquet) decode(ctx context.Context, from rowSource, proj *projection) batch.Seq {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		r := &groupReader{Parquet: p, projection: proj, from: from}
-		if err := r.open(ctx); err != nil {
-			yield(nil, err)
-			return
-		}
-		defer r.release()
-		for r.row < from.rows {
-			rec, err := r.next(ctx)
-			if !batch.Lend(yield, rec, err) {
-				return
-			}
-		}
+		batch.Map(r.stored(ctx), func(stored arrow.RecordBatch) (arrow.RecordBatch, error) {
+			return r.next(ctx, stored)
+		})(yield)
 	}
 }
 
@@ -180,40 +177,30 @@ type groupReader struct {
 	projection *projection
 	from       rowSource
 	row        int64
-	stored     pqarrow.RecordReader // nil if the file has none of the columns
 }
 
-func (r *groupReader) open(ctx context.Context) (err error) {
-	defer parallel.Recover(&err)
-	if len(r.projection.leaves) == 0 || r.from.rows == 0 {
-		return nil
+// stored streams the columns that the file has, of which there may be none.
+func (r *groupReader) stored(ctx context.Context) batch.Seq {
+	if len(r.projection.leaves) > 0 {
+		reader := *r.from.reader
+		reader.Manifest = r.projection.manifest
+		return pages.Decode(ctx, pages.Group{
+			File: r.from.pages, Reader: &reader, Number: r.from.group, Leaves: r.projection.leaves, MaxRows: batchRows,
+		})
 	}
-	reader := *r.from.reader
-	reader.Manifest = r.projection.manifest
-	onHeap := compute.WithAllocator(ctx, memory.DefaultAllocator)
-	r.stored, err = reader.GetRecordReader(onHeap, r.projection.leaves, []int{r.from.group})
-	return err
-}
-
-func (r *groupReader) release() {
-	if r.stored != nil {
-		r.stored.Release()
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for left := r.from.rows; left > 0; left -= batchRows {
+			if !yield(array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, left)), nil) {
+				return
+			}
+		}
 	}
 }
 
-func (r *groupReader) next(ctx context.Context) (_ arrow.RecordBatch, err error) {
+func (r *groupReader) next(ctx context.Context, stored arrow.RecordBatch) (_ arrow.RecordBatch, err error) {
 	defer parallel.Recover(&err)
 	if err := ctx.Err(); err != nil {
 		return nil, err
-	}
-	var stored arrow.RecordBatch
-	switch {
-	case r.stored == nil:
-		stored = array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, min(batchRows, r.from.rows-r.row))
-	case r.stored.Next():
-		stored = r.stored.RecordBatch()
-	default:
-		return nil, errors.Join(fmt.Errorf("cannot read past row %d", r.from.position(r.row)), r.stored.Err())
 	}
 	n := int(stored.NumRows())
 	defer func() { r.row += int64(n) }()
