@@ -17,6 +17,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/int96"
+	"github.com/medallion/medallion/internal/table/pages"
 	"github.com/medallion/medallion/internal/table/rowgroups"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/text/textfile"
@@ -138,7 +139,7 @@ func (in *input) readGroups(
 	if err != nil {
 		return err
 	}
-	req.File = p.Reader
+	req.File, req.Pages = p.Reader, pages.File{ReaderAt: in, Size: in.Size()}
 	var pos, end int64
 	for g, group := range p.MetaData().RowGroups {
 		end += group.NumRows

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 )
 
@@ -25,8 +26,10 @@ var storedAs = map[parquet.Type][]arrow.Type{
 	parquet.Types.ByteArray: {arrow.STRING, arrow.BINARY},
 }
 
-// A flat decodes the chunk of a top-level column of numbers or strings, from its start.
-type flat struct {
+// A Flat decodes the chunk of a top-level column of numbers or strings, from its start. It
+// fills an array straight from the pages, where Arrow's reader makes a slice for each string
+// and a level for each row.
+type Flat struct {
 	pageReader
 	dt arrow.DataType
 
@@ -39,37 +42,52 @@ type flat struct {
 	nulls int
 }
 
-// openFlat returns nil if the column is for Arrow to decode.
-func openFlat(g *Group, field pqarrow.SchemaField) *flat {
-	if g.File.ReaderAt == nil || !field.IsLeaf() || endian.IsBigEndian {
+// OpenFlat returns nil if a column is for Arrow to decode, as far as its first page shows.
+func OpenFlat(in File, footer *metadata.FileMetaData, group int, field pqarrow.SchemaField) *Flat {
+	if !field.IsLeaf() || endian.IsBigEndian {
 		return nil
 	}
-	stored := g.footer().Schema.Column(field.ColIndex)
+	stored := footer.Schema.Column(field.ColIndex)
 	simple := stored.MaxRepetitionLevel() == 0 && stored.MaxDefinitionLevel() <= 1
 	if !simple || !slices.Contains(storedAs[stored.PhysicalType()], field.Field.Type.ID()) {
 		return nil
 	}
-	meta := g.footer().RowGroups[g.Number].Columns[field.ColIndex].MetaData
+	meta := footer.RowGroups[group].Columns[field.ColIndex].MetaData
+	if meta == nil || !knowsAll(meta.Encodings) {
+		return nil
+	}
 	codec, err := compress.GetCodec(compress.Compression(meta.Codec))
-	start, length := ChunkRange(g.footer(), g.Number, field.ColIndex)
-	if err != nil || start < 0 || length < 0 || length > g.File.Size-start {
+	start, length := ChunkRange(footer, group, field.ColIndex)
+	if err != nil || start < 0 || length < 0 || length > in.Size-start {
 		return nil
 	}
 	c := newColumn(field.ColIndex, stored)
-	f := &flat{dt: field.Field.Type, file: g.File, at: start, end: start + length}
+	f := &Flat{dt: field.Field.Type, file: in, at: start, end: start + length}
 	f.pageReader = pageReader{column: &c, scratch: scratchPool.Get().(*scratch), codec: codec}
 	f.dictionary.reset(c.width)
+	if _, err := f.ahead(1); err != nil {
+		f.Close()
+		return nil
+	}
 	return f
 }
 
-func (f *flat) close() {
+func knowsAll[Encoding ~int64](encodings []Encoding) bool {
+	e := parquet.Encodings
+	known := []parquet.Encoding{e.Plain, e.PlainDict, e.RLEDict, e.RLE, e.BitPacked}
+	isUnknown := func(used Encoding) bool { return !slices.Contains(known, parquet.Encoding(used)) }
+	return !slices.ContainsFunc(encodings, isUnknown)
+}
+
+// Close ends the use of f, which may be nil.
+func (f *Flat) Close() {
 	if f != nil {
 		scratchPool.Put(f.scratch)
 	}
 }
 
 // nextPage reads on until the window holds a whole page.
-func (f *flat) nextPage() (page, error) {
+func (f *Flat) nextPage() (page, error) {
 	for {
 		c := cursor{data: f.window}
 		p, err := c.page()
@@ -89,7 +107,7 @@ func (f *flat) nextPage() (page, error) {
 }
 
 // ahead returns how many of the next n rows lie in the page of the first.
-func (f *flat) ahead(n int) (int, error) {
+func (f *Flat) ahead(n int) (int, error) {
 	for f.left == 0 {
 		p, err := f.nextPage()
 		switch {
@@ -112,7 +130,7 @@ func (f *flat) ahead(n int) (int, error) {
 
 // present reads the levels of n rows that begin at a row of an array of some length, and
 // returns how many of them are not NULL.
-func (f *flat) present(row, n, length int) int {
+func (f *Flat) present(row, n, length int) int {
 	f.left -= n
 	if f.maxDef == 0 || f.defLevels.passOnes(n) {
 		return n
@@ -128,7 +146,7 @@ func (f *flat) present(row, n, length int) int {
 }
 
 // nextCodes returns the dictionary codes of the next n values.
-func (f *flat) nextCodes(n int) ([]uint32, error) {
+func (f *Flat) nextCodes(n int) ([]uint32, error) {
 	f.codes = slices.Grow(f.codes[:0], n)[:n]
 	if highest := f.source.codes.fill(f.codes); n > 0 && int64(highest) >= int64(f.dictionary.stored.values) {
 		return nil, errMalformed
@@ -136,8 +154,9 @@ func (f *flat) nextCodes(n int) ([]uint32, error) {
 	return f.codes, nil
 }
 
-// decode returns the next n rows, or fewer if they have filled the budget of bytes.
-func (f *flat) decode(n, budget int) (_ arrow.Array, err error) {
+// Decode returns the next n rows on the garbage-collected heap, or fewer if they have filled
+// the budget of bytes. After an error, Arrow may still be able to read them.
+func (f *Flat) Decode(n, budget int) (_ arrow.Array, err error) {
 	f.valid, f.nulls = nil, 0
 	var buffers [][]byte
 	switch f.width {
@@ -161,7 +180,7 @@ func (f *flat) decode(n, budget int) (_ arrow.Array, err error) {
 	return array.MakeFromData(array.NewData(f.dt, n, wrapped, nil, f.nulls, 0)), nil
 }
 
-func numbers[T int32 | int64](f *flat, length int) ([][]byte, error) {
+func numbers[T int32 | int64](f *Flat, length int) ([][]byte, error) {
 	out := make([]T, length)
 	for row := 0; row < length; {
 		n, err := f.ahead(length - row)
@@ -192,7 +211,7 @@ func numbers[T int32 | int64](f *flat, length int) ([][]byte, error) {
 	return [][]byte{arrow.GetBytes(wide)}, nil
 }
 
-func denseNumbers[T int32 | int64](f *flat, out []T) error {
+func denseNumbers[T int32 | int64](f *Flat, out []T) error {
 	if f.source.dictionary == nil {
 		copy(arrow.GetBytes(out), f.source.plain.take(len(out)*f.width))
 		return f.damage()

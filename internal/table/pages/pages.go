@@ -1,5 +1,5 @@
-// Package pages reads Parquet pages where Arrow's reader is too slow: [Decode] streams a row
-// group, and a [Picker] takes a few rows out of a file without decoding the others.
+// Package pages reads Parquet pages where Arrow's reader is too slow: a [Flat] decodes a
+// column, and a [Picker] takes a few rows out of a file without decoding the others.
 //
 // A picker reads only the pages that hold them, if the file has an offset index, and copies
 // their levels and values into a small file in memory that has the same schema. Arrow reads that

@@ -15,7 +15,7 @@ type stride = [32]byte
 const strideSize = len(stride{})
 
 // strings returns the offsets and bytes of the next rows, and their number.
-func (f *flat) strings(length, budget int) (buffers [][]byte, rows int, err error) {
+func (f *Flat) strings(length, budget int) (buffers [][]byte, rows int, err error) {
 	offsets := make([]int32, length+1)
 	var data []byte
 	for rows < length && len(data) <= budget {
@@ -45,7 +45,7 @@ func (f *flat) strings(length, budget int) (buffers [][]byte, rows int, err erro
 }
 
 // expectedSize guesses the bytes of the next n rows, with a little to spare.
-func (f *flat) expectedSize(n int) int {
+func (f *Flat) expectedSize(n int) int {
 	stored, values := len(f.source.plain.data), f.left
 	if f.source.dictionary != nil {
 		stored, values = len(f.dictionary.data), max(1, f.dictionary.stored.values)
@@ -54,7 +54,7 @@ func (f *flat) expectedSize(n int) int {
 }
 
 // appendStrings appends the next values of the page, and sets where each ends.
-func (f *flat) appendStrings(data []byte, ends []int32) ([]byte, error) {
+func (f *Flat) appendStrings(data []byte, ends []int32) ([]byte, error) {
 	if f.source.dictionary == nil {
 		data = appendPlain(data, ends, &f.source.plain)
 		return data, f.damage()

@@ -3,7 +3,7 @@
 //
 // A footer does not say how large rows are once decoded: a dictionary, a run of levels
 // or a shared prefix can stand for gigabytes, and the large rows may all lie together.
-// So each batch is sized by the one before it, and decoded through an allocator that
+// So each batch from Arrow is sized by the one before, and decoded through an allocator that
 // stops at a limit. Arrow's reader cannot go on after that, and cannot seek in lists, so
 // the row group is then decoded again up to that place, and on from it in smaller batches.
 package rowgroups
@@ -21,6 +21,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
+	"github.com/medallion/medallion/internal/table/pages"
 )
 
 const (
@@ -38,6 +39,9 @@ const (
 type Request struct {
 	File *file.Reader
 
+	// Pages is the bytes of File, from which flat columns are decoded. Without them Arrow decodes all.
+	Pages pages.File
+
 	// Manifest describes the file's columns. The default is Arrow's.
 	Manifest *pqarrow.SchemaManifest
 
@@ -52,9 +56,9 @@ type Request struct {
 	KeepDictionaries bool
 }
 
-// Read streams the rows. The batches are on the garbage-collected heap, because Arrow's
-// reader leaks on some errors.
-func Read(ctx context.Context, req Request) batch.Seq {
+// byArrow streams the rows of a completed request from Arrow's reader.
+func (r *Request) byArrow(ctx context.Context) batch.Seq {
+	req := *r
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		r := &reader{Request: req, starts: []int64{0}, overflowed: -1}
 		defer r.close()
@@ -176,7 +180,7 @@ func (r *reader) open(ctx context.Context) error {
 		return err
 	}
 	if r.size == 0 {
-		if err := r.start(ctx, from.Manifest); err != nil {
+		if err := r.start(ctx); err != nil {
 			return err
 		}
 	}
@@ -199,24 +203,11 @@ func (r *reader) open(ctx context.Context) error {
 	return nil
 }
 
-// start fills in the request's defaults, and sizes the first batch.
-func (r *reader) start(ctx context.Context, usual *pqarrow.SchemaManifest) error {
-	if r.Manifest == nil {
-		r.Manifest = usual
-	}
-	if !r.KeepDictionaries {
-		plain := *r.Manifest
-		plain.Fields = plainFields(plain.Fields)
-		r.Manifest = &plain
-	}
-	if r.Leaves == nil {
-		for leaf := range r.File.MetaData().NumColumns() {
-			r.Leaves = append(r.Leaves, leaf)
-		}
-	}
+// start sizes the first batch.
+func (r *reader) start(ctx context.Context) error {
 	prefixed, err := r.prefixedRowBytes(ctx)
 	r.MaxRows = max(1, min(r.MaxRows, MaxBytes/max(prefixed, 1)))
-	r.size = max(1, min(r.MaxRows, TargetBytes/r.storedRowBytes()))
+	r.size = max(1, min(r.MaxRows, TargetBytes/r.storedRowBytes(r.Groups[r.group()], r.Leaves)))
 	return err
 }
 

@@ -62,12 +62,12 @@ func (b *budget) Reallocate(size int, old []byte) []byte {
 
 func (b *budget) Free(old []byte) { memory.DefaultAllocator.Free(old) }
 
-// storedRowBytes returns the size of a row of the first group as far as the footer shows it.
-func (r *reader) storedRowBytes() int64 {
+// storedRowBytes returns the size of a row of some leaves, as far as the footer shows it.
+func (r *Request) storedRowBytes(g int, leaves []int) int64 {
 	footer := r.File.MetaData()
-	group := footer.RowGroups[r.Groups[r.group()]]
+	group := footer.RowGroups[g]
 	var size int64
-	for _, leaf := range r.Leaves {
+	for _, leaf := range leaves {
 		chunk := group.Columns[leaf].MetaData
 		if chunk == nil {
 			continue

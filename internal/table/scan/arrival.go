@@ -158,15 +158,7 @@ func (v *View) place(ctx context.Context, files []*File) ([]placedRun, error) {
 		}
 	}
 	slices.SortStableFunc(placed, func(a, b placedRun) int { return a.compare(b.Run) })
-
-	// Two runs claim one place if another engine has dropped the notes of a manifest.
-	for i := 1; i < len(placed); i++ {
-		a, b := &placed[i-1], &placed[i]
-		if a.sameOrigin(b.Run) && a.Offset+a.Rows > b.Offset && !a.Guessed && !b.Guessed {
-			a.Guessed, b.Guessed = true, true
-		}
-	}
-	return placed, nil
+	return v.untangle(ctx, placed)
 }
 
 // certain reports whether no guess bears on the order of the live rows.

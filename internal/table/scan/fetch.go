@@ -136,12 +136,8 @@ func (r *fetcher) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reader, err := newArrowReader(excerpt)
-	if err != nil {
-		return err
-	}
 	rows := rowSource{
-		reader:   reader,
+		reader:   excerpt,
 		rows:     int64(len(positions)),
 		position: func(row int64) int64 { return positions[row] },
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/fields"
 	"github.com/medallion/medallion/internal/table/pages"
+	"github.com/medallion/medallion/internal/table/rowgroups"
 	"github.com/medallion/medallion/internal/table/store"
 )
 
@@ -79,7 +80,9 @@ func (p *Parquet) start() (err error) {
 	if p.footer, err = p.view.footerOf(p.File, p.source); err != nil {
 		return err
 	}
-	reader, err := file.NewParquetReader(p.source, file.WithMetadata(p.Meta))
+	props := rowgroups.Properties(p.File.FileSizeBytes())
+	_, props.BufferedStreamEnabled = store.LocalPath(p.File.FilePath()) // Elsewhere each read is a request.
+	reader, err := file.NewParquetReader(p.source, file.WithMetadata(p.Meta), file.WithReadProps(props))
 	if err != nil {
 		return err
 	}
@@ -89,8 +92,7 @@ func (p *Parquet) start() (err error) {
 
 func newArrowReader(reader *file.Reader) (_ *pqarrow.FileReader, err error) {
 	defer parallel.Recover(&err)
-	properties := pqarrow.ArrowReadProperties{BatchSize: batchRows, PreAllocBinaryData: true}
-	return pqarrow.NewFileReader(reader, properties, memory.DefaultAllocator)
+	return pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 }
 
 func (p *Parquet) named(err error) error {
@@ -145,7 +147,7 @@ func (p *Parquet) Rows(ctx context.Context, g int, schema *iceberg.Schema) batch
 
 // A rowSource is a row group of the file, or of an excerpt of it.
 type rowSource struct {
-	reader   *pqarrow.FileReader
+	reader   *file.Reader
 	pages    pages.File // zero for an excerpt
 	group    int
 	rows     int64
@@ -154,7 +156,7 @@ type rowSource struct {
 
 func (p *Parquet) rowSource(g int) rowSource {
 	return rowSource{
-		reader:   p.reader,
+		reader:   p.reader.ParquetReader(),
 		pages:    p.pages(),
 		group:    g,
 		rows:     p.Starts[g+1] - p.Starts[g],
@@ -182,10 +184,13 @@ type groupReader struct {
 // stored streams the columns that the file has, of which there may be none.
 func (r *groupReader) stored(ctx context.Context) batch.Seq {
 	if len(r.projection.leaves) > 0 {
-		reader := *r.from.reader
-		reader.Manifest = r.projection.manifest
-		return pages.Decode(ctx, pages.Group{
-			File: r.from.pages, Reader: &reader, Number: r.from.group, Leaves: r.projection.leaves, MaxRows: batchRows,
+		return rowgroups.Read(ctx, rowgroups.Request{
+			File:     r.from.reader,
+			Pages:    r.from.pages,
+			Manifest: r.projection.manifest,
+			Leaves:   r.projection.leaves,
+			Groups:   []int{r.from.group},
+			MaxRows:  batchRows,
 		})
 	}
 	return func(yield func(arrow.RecordBatch, error) bool) {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/pages"
+	"github.com/medallion/medallion/internal/table/rowgroups"
 	"github.com/medallion/medallion/internal/testing/proptest"
 )
 
@@ -28,16 +29,11 @@ import (
 func decode(t require.TestingT, data []byte, direct io.ReaderAt, maxRows int64, leaves ...int) batch.Seq {
 	whole, err := file.NewParquetReader(bytes.NewReader(data))
 	require.NoError(t, err)
-	reader, err := pqarrow.NewFileReader(whole, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
-	require.NoError(t, err)
-	for all := len(leaves) == 0; all && len(leaves) < whole.MetaData().Schema.NumColumns(); {
-		leaves = append(leaves, len(leaves))
-	}
 	in := pages.File{ReaderAt: direct, Size: int64(len(data))}
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		for g := range whole.NumRowGroups() {
-			group := pages.Group{File: in, Reader: reader, Number: g, Leaves: leaves, MaxRows: maxRows}
-			for rec, err := range pages.Decode(context.Background(), group) {
+			group := rowgroups.Request{File: whole, Pages: in, Groups: []int{g}, Leaves: leaves, MaxRows: maxRows}
+			for rec, err := range rowgroups.Read(context.Background(), group) {
 				if !yield(rec, err) || err != nil {
 					return
 				}
