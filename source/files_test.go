@@ -200,7 +200,7 @@ func TestFilesResumeAfterAnyBatch(t *testing.T) {
 			break
 		}
 	}
-	assert.Equal(t, 6, runs)
+	assert.Equal(t, 7, runs)
 	assert.True(t, assert.ObjectsAreEqual(items(0, 110_000), got), "got %d rows", len(got))
 }
 

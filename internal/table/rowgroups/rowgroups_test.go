@@ -122,6 +122,7 @@ func TestSharedPrefixesAreSpelledOutABatchAtATime(t *testing.T) {
 		parquet.WithDictionaryDefault(false), parquet.WithEncodingFor("values", parquet.Encodings.DeltaByteArray))
 	checkRows(t, req, 1500, values)
 
+	require.NoError(t, req.complete())
 	r := reader{Request: req, starts: []int64{0, 1500}}
 	require.NoError(t, r.open(t.Context()))
 	defer r.close()
