@@ -28,14 +28,30 @@ func Equal(column string, values ...any) Filter { return Filter(filter.In(column
 // The Filter keeps a copy, so the caller may release keys at once.
 func Keys(keys arrow.RecordBatch) Filter { return Filter(filter.Keys(keys)) }
 
-// KeysOf is [Keys] for structs, whose fields name the columns.
+// KeysOf is [Keys] for structs, whose fields name the columns. As in [Equal], a time is
+// rounded down to its column's unit.
 func KeysOf[K any](keys []K) Filter {
-	rec, err := structs.Encode(context.Background(), keys)
+	e, schema := encodeKeys(keys, nil)
+	var times []arrow.Field
+	for _, f := range schema {
+		if f.Type.ID() == arrow.TIMESTAMP {
+			times = append(times, arrow.Field{Name: f.Name, Type: arrow.FixedWidthTypes.Timestamp_ns})
+		}
+	}
+	if len(times) == 0 {
+		return Filter(e)
+	}
+	fine, _ := encodeKeys(keys, times)
+	return Filter(e.WithNanoseconds(fine))
+}
+
+func encodeKeys[K any](keys []K, columns []arrow.Field) (filter.Expr, []arrow.Field) {
+	rec, err := structs.EncodeFor(context.Background(), keys, columns)
 	if err != nil {
-		return Filter(filter.Invalid(fmt.Errorf("the filter's keys: %w", err)))
+		return filter.Invalid(fmt.Errorf("the filter's keys: %w", err)), nil
 	}
 	defer rec.Release()
-	return Keys(rec)
+	return filter.Keys(rec), rec.Schema().Fields()
 }
 
 // Range selects rows with from <= column < to. A nil end is open. It never

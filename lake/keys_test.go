@@ -77,6 +77,26 @@ func TestKeyThatItsColumnCannotHoldMatchesNothing(t *testing.T) {
 	}
 }
 
+func TestATimeInAStructIsAKeyInItsColumnsUnit(t *testing.T) {
+	type key struct{ At time.Time }
+	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+	for unit, want := range map[arrow.TimeUnit][]int64{arrow.Microsecond: {1, 2}, arrow.Nanosecond: {2}} {
+		columns := func(unit arrow.TimeUnit) *arrow.Schema {
+			return arrow.NewSchema([]arrow.Field{
+				{Name: "ID", Type: arrow.PrimitiveTypes.Int64},
+				{Name: "At", Type: &arrow.TimestampType{Unit: unit, TimeZone: "UTC"}},
+			}, nil)
+		}
+		table, err := l.EnsureTable(ctx, "a."+unit.String(), columns(unit), lake.TableConfig{FormatVersion: 3})
+		require.NoError(t, err)
+		rows := medalliontest.BatchFromJSON(t, columns(arrow.Nanosecond),
+			`[{"ID": 1, "At": 1000}, {"ID": 2, "At": 1005}]`)
+		_, err = table.Append(ctx, medalliontest.Reader(t, rows))
+		require.NoError(t, err)
+		assert.Equal(t, want, idsWhere(t, table, lake.KeysOf([]key{{time.Unix(0, 1005)}})), unit)
+	}
+}
+
 func TestBadKeysAreRefused(t *testing.T) {
 	table := medalliontest.Table(t, medalliontest.Lake(t), "a.b", lake.TableConfig{}, samples...)
 	for want, keys := range map[string]lake.Filter{

@@ -38,6 +38,7 @@ type Expr struct {
 	values    []any // for OpRange, the two ends
 	closed    bool
 	keys      []keyColumn
+	fine      *Expr // for OpKeys, the same keys with their nanoseconds
 	err       error
 }
 
@@ -108,7 +109,7 @@ func (e Expr) Bind(schema *iceberg.Schema) (*Bound, error) {
 	b := &Bound{Op: e.op, Transform: e.transform, Closed: e.closed}
 	var err error
 	if e.op == OpKeys {
-		if b.Keys, err = bindKeys(e.keys, schema); err != nil {
+		if b.Keys, err = e.bindKeys(schema); err != nil {
 			return nil, err
 		}
 		return b, nil

@@ -46,6 +46,25 @@ func Keys(keys arrow.RecordBatch) Expr {
 // Invalid returns a filter whose Bind fails with err.
 func Invalid(err error) Expr { return Expr{op: OpKeys, err: err} }
 
+// WithNanoseconds gives a filter of [Keys] the same keys with finer times, for the columns
+// that can hold those.
+func (e Expr) WithNanoseconds(fine Expr) Expr {
+	e.fine = &fine
+	return e
+}
+
+// keyFor returns a column of the keys, as fine as a type of the table is.
+func (e Expr) keyFor(i int, t iceberg.Type) (keyColumn, error) {
+	inNanos := t.Equals(iceberg.PrimitiveTypes.TimestampNs) || t.Equals(iceberg.PrimitiveTypes.TimestampTzNs)
+	switch {
+	case e.fine == nil || !inNanos:
+		return e.keys[i], nil
+	case e.fine.err != nil:
+		return keyColumn{}, e.fine.err
+	}
+	return e.fine.keys[i], nil
+}
+
 type keyColumn struct {
 	name   string
 	values arrow.Array
@@ -87,16 +106,19 @@ type KeySet struct {
 	exact  bool   // whether each says the same as the keys
 }
 
-func bindKeys(keys []keyColumn, schema *iceberg.Schema) (*KeySet, error) {
+func (e Expr) bindKeys(schema *iceberg.Schema) (*KeySet, error) {
 	k := new(KeySet)
 	unfit := map[int]bool{}
-	for _, key := range keys {
+	for i, key := range e.keys {
 		field, err := comparableField(schema, key.name)
 		if err != nil {
 			return nil, err
 		}
 		if slices.Contains(k.names(), key.name) {
 			return nil, fmt.Errorf("the filter's keys have column %q twice", key.name)
+		}
+		if key, err = e.keyFor(i, field.Type); err != nil {
+			return nil, err
 		}
 		values, err := castKeys(key, field.Type, unfit)
 		if err != nil {
