@@ -350,8 +350,8 @@ func TestStandardPropertiesAreHonoured(t *testing.T) {
 	require.Len(t, files, 3)
 	contents, err := os.ReadFile(files[0])
 	require.NoError(t, err)
-	const where = "the dictionary, and the minimum and maximum of the page and of the chunk"
-	assert.Equal(t, 5, strings.Count(string(contents), *rows[0].Zone), where)
+	const where = "the dictionary, and the minimum and maximum of the chunk; indexed pages have none"
+	assert.Equal(t, 3, strings.Count(string(contents), *rows[0].Zone), where)
 
 	for range 20 {
 		_, err := lake.AppendStructs(t.Context(), table, rows[:1])
