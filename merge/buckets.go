@@ -3,9 +3,10 @@ package merge
 import (
 	"context"
 	"encoding/binary"
-	"io"
+	"iter"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/rows/rowkey"
@@ -15,91 +16,125 @@ import (
 const bucketBits = 8
 
 // An entry stands for one source row: the hash of its key, its number, the length
-// of its stamp with a flag for a delete, and the stamp. It may have others after it.
+// of its stamp with some flags, and the stamp. It may have others after it.
 type entry []byte
 
-const entryHeader = hashSize + 8
+const (
+	flagsAt     = hashSize + 4
+	entryHeader = hashSize + 8
+)
+
+const (
+	flagDelete = 1 << iota
+
+	// A key's History may take several passes. These mark the entries at which one takes
+	// over from the pass before, and at which it leaves off.
+	flagResumes
+	flagFence
+
+	flagBits = iota
+)
 
 func (e entry) hash() rowkey.Hash {
 	return rowkey.Hash{Hi: binary.LittleEndian.Uint64(e), Lo: binary.LittleEndian.Uint64(e[8:])}
 }
-func (e entry) row() uint32    { return binary.LittleEndian.Uint32(e[hashSize:]) }
-func (e entry) isDelete() bool { return e[hashSize+4]&1 == 1 }
-func (e entry) size() int      { return entryHeader + int(binary.LittleEndian.Uint32(e[hashSize+4:])>>1) }
-func (e entry) stamp() []byte  { return e[entryHeader:e.size()] }
+func (e entry) row() uint32        { return binary.LittleEndian.Uint32(e[hashSize:]) }
+func (e entry) has(flag byte) bool { return e[flagsAt]&flag != 0 }
+func (e entry) isDelete() bool     { return e.has(flagDelete) }
+func (e entry) size() int {
+	return entryHeader + int(binary.LittleEndian.Uint32(e[flagsAt:])>>flagBits)
+}
+func (e entry) stamp() []byte { return e[entryHeader:e.size()] }
 
-// buckets holds the source's entries by the leading bits of their hash, each bucket
-// in order of arrival.
+// entriesIn yields each of the entries that lie one after another in data, by itself.
+func entriesIn(data []byte) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for rest := entry(data); len(rest) > 0; rest = rest[rest.size():] {
+			if !yield(rest[:rest.size()]) {
+				return
+			}
+		}
+	}
+}
+
+// buckets holds the source's entries by the leading bits of their hash.
 type buckets struct {
-	all  [1 << bucketBits]bucket
-	file *spool.File
+	binStore
+	maxPass int
 
-	held, maxHeld int // bytes in memory
-	maxPass       int
+	// all is in the order of hashes. Until [attempt.relieve] it has one bucket for each
+	// value of the first bits.
+	all []*bucket
 }
 
 type bucket struct {
-	spilled        []spool.Extent
-	data           []byte
-	entries, bytes int
+	bin
+	entries int
+	shared  int // how many leading bits its hashes share by design
+
+	first rowkey.Hash
+	mixed bool // whether it has a hash other than first
+
+	// resumes is whether it goes on with the key of the bucket before.
+	resumes bool
 }
 
 func newBuckets(budget int64, dir string) *buckets {
-	// A pass takes about four times the bytes of its entries.
-	return &buckets{file: spool.NewFile(dir), maxHeld: int(budget / 8), maxPass: int(budget / 12)}
+	return &buckets{
+		binStore: binStore{file: spool.NewFile(dir), maxHeld: int(budget / 8)},
+		maxPass:  int(budget / 12), // A pass takes about four times the bytes of its entries.
+		all:      fanOut(0),
+	}
+}
+
+// fanOut returns a bucket for each value of the bits that follow the shared ones.
+func fanOut(shared int) []*bucket {
+	all := make([]*bucket, 1<<bucketBits)
+	for i := range all {
+		all[i] = &bucket{shared: shared + bucketBits}
+	}
+	return all
 }
 
 func (b *buckets) close() { b.file.Close() }
 
 func (b *buckets) add(hash rowkey.Hash, row uint32, isDelete bool, stamp []byte) {
-	length := uint32(len(stamp)) << 1
+	length := uint32(len(stamp)) << flagBits
 	if isDelete {
-		length |= 1
+		length |= flagDelete
 	}
-	to, size := &b.all[hash.Hi>>(64-bucketBits)], entryHeader+len(stamp)
-	if cap(to.data)-len(to.data) < size {
-		to.data = slices.Grow(to.data, max(size, len(to.data), 1024))
-	}
-	to.data = binary.LittleEndian.AppendUint64(appendHash(to.data, hash), uint64(length)<<32|uint64(row))
-	to.data = append(to.data, stamp...)
-	to.entries++
-	to.bytes += size
-	b.held += size
+	e := b.place(b.all[hash.Hi>>(64-bucketBits)], hash, entryHeader+len(stamp))
+	binary.LittleEndian.AppendUint64(appendHash(e[:0], hash), uint64(length)<<32|uint64(row))
+	copy(e[entryHeader:], stamp)
 }
 
-func (b *buckets) spillIfFull() error {
-	if b.held <= b.maxHeld {
-		return nil
+// put copies an entry to a bucket, and returns the copy.
+func (b *buckets) put(to *bucket, e entry) entry {
+	placed := b.place(to, e.hash(), e.size())
+	copy(placed, e)
+	return placed
+}
+
+// place returns room for an entry.
+func (b *buckets) place(to *bucket, hash rowkey.Hash, size int) entry {
+	if to.entries == 0 {
+		to.first = hash
 	}
-	for i := range b.all {
-		from := &b.all[i]
-		if len(from.data) == 0 {
-			continue
-		}
-		extent, err := b.file.Append(func(w io.Writer) error {
-			_, err := w.Write(from.data)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		from.spilled, from.data = append(from.spilled, extent), from.data[:0]
-	}
-	b.held = 0
-	return nil
+	to.mixed = to.mixed || hash != to.first
+	to.entries++
+	return b.extend(&to.bin, size)
 }
 
 // passes divides the buckets that hold anything into runs that fit the budget.
 func (b *buckets) passes() [][]*bucket {
 	var passes [][]*bucket
 	size := 0
-	for i := range b.all {
-		next := &b.all[i]
+	for _, next := range b.all {
 		if next.entries == 0 {
 			continue
 		}
 		size += next.bytes
-		if len(passes) == 0 || size > b.maxPass {
+		if len(passes) == 0 || size > b.maxPass || next.resumes {
 			passes, size = append(passes, nil), next.bytes
 		}
 		passes[len(passes)-1] = append(passes[len(passes)-1], next)
@@ -130,9 +165,15 @@ func (b *buckets) load(ctx context.Context, run []*bucket) (*pass, error) {
 	}
 	p := &pass{data: make([]byte, offsets[len(run)]), keys: make([]rowkey.Hash, 0, n), starts: make([]int, 0, n+1)}
 	err := parallel.For(ctx, len(run), func(_ context.Context, i int) error {
-		unsorted, err := b.drain(run[i])
-		if err == nil {
-			sortEntries(p.data[offsets[i]:offsets[i+1]], unsorted, run[i].entries)
+		own := p.data[offsets[i]:offsets[i]:offsets[i+1]]
+		err := b.drain(&run[i].bin, func(entries []byte) error {
+			own = append(own, entries...)
+			return nil
+		})
+		if err == nil && run[i].mixed {
+			s := sorters.Get().(*sorter)
+			defer sorters.Put(s)
+			s.sort(own, run[i])
 		}
 		return err
 	})
@@ -148,31 +189,25 @@ func (b *buckets) load(ctx context.Context, run []*bucket) (*pass, error) {
 	return p, nil
 }
 
-// drain takes all entries out of a bucket.
-func (b *buckets) drain(from *bucket) ([]byte, error) {
-	held := from.data
-	from.data = nil
-	if len(from.spilled) == 0 {
-		return held, nil
-	}
-	all := make([]byte, 0, from.bytes)
-	for _, extent := range from.spilled {
-		section := b.file.Section(extent)
-		n, err := io.ReadFull(section, all[len(all):][:section.Size()])
-		if err != nil {
-			return nil, err
-		}
-		all = all[:len(all)+n]
-	}
-	return append(all, held...), nil
+// A sorter has the memory for sorting one bucket after another.
+type sorter struct {
+	unsorted []byte
+	next     []uint32
+	order    []int
 }
 
-// sortEntries copies the n entries of one bucket to dst in order. Hashes are
-// uniform, so a counting sort on their next bits leaves little to compare.
-func sortEntries(dst, src []byte, n int) {
-	width := bits.Len(uint(n))
-	slot := func(at int) uint64 { return entry(src[at:]).hash().Hi << bucketBits >> (64 - width) }
-	next, order := make([]uint32, 1<<width+1), make([]int, n)
+var sorters = sync.Pool{New: func() any { return new(sorter) }}
+
+// sort puts the entries of a bucket in order. Hashes are uniform, so a counting sort
+// on their next bits leaves little to compare.
+func (s *sorter) sort(entries []byte, of *bucket) {
+	width := bits.Len(uint(of.entries))
+	s.unsorted = append(s.unsorted[:0], entries...)
+	s.next = append(s.next[:0], make([]uint32, 1<<width+1)...)
+	s.order = append(s.order[:0], make([]int, of.entries)...)
+	src, next, order := s.unsorted, s.next, s.order
+
+	slot := func(at int) uint64 { return entry(src[at:]).hash().Hi << of.shared >> (64 - width) }
 	for at := 0; at < len(src); at += entry(src[at:]).size() {
 		next[slot(at)+1]++
 	}
@@ -180,9 +215,9 @@ func sortEntries(dst, src []byte, n int) {
 		next[i] += next[i-1]
 	}
 	for at := 0; at < len(src); at += entry(src[at:]).size() {
-		s := slot(at)
-		order[next[s]] = at
-		next[s]++
+		to := &next[slot(at)]
+		order[*to] = at
+		*to++
 	}
 	byHash := func(a, b int) int { return entry(src[a:]).hash().Compare(entry(src[b:]).hash()) }
 	var from uint32
@@ -193,6 +228,6 @@ func sortEntries(dst, src []byte, n int) {
 		from = to
 	}
 	for _, at := range order {
-		dst = dst[copy(dst, src[at:at+entry(src[at:]).size()]):]
+		entries = entries[copy(entries, src[at:at+entry(src[at:]).size()]):]
 	}
 }

@@ -28,12 +28,34 @@ func (p period) isDelete() bool {
 	return p.source.isDelete()
 }
 
+// A stretch is the versions of a key that one pass settles: those in [from, to). A nil
+// end is open. The pass also sees the versions equal to to, since one of them ends its last.
+type stretch struct{ from, to []byte }
+
+func stretchOf(entries []entry) (s stretch) {
+	if first := entries[0]; first.has(flagResumes) {
+		s.from = first.stamp()
+	}
+	if last := entries[len(entries)-1]; last.has(flagFence) {
+		s.to = last.stamp()
+	}
+	return s
+}
+
+func (s stretch) sees(stamp []byte) bool {
+	return bytes.Compare(stamp, s.from) >= 0 && (s.to == nil || bytes.Compare(stamp, s.to) <= 0)
+}
+
+func (s stretch) endsAt(stamp []byte) bool { return s.to != nil && bytes.Equal(stamp, s.to) }
+
 // periods returns a key's versions in order, without the source's repeats and the
 // stored rows that lose a tie.
-func (a *attempt) periods(entries []entry, rows *hit) []period {
-	var all []period
+func (a *attempt) periods(entries []entry, rows *hit, within stretch) []period {
+	all := make([]period, 0, len(entries)+1)
 	for h := rows; h != nil; h = h.next {
-		all = append(all, period{stamp: h.stamp, stored: h})
+		if within.sees(h.stamp) {
+			all = append(all, period{stamp: h.stamp, stored: h})
+		}
 	}
 	for _, e := range entries {
 		all = append(all, period{stamp: e.stamp(), source: e})
@@ -44,6 +66,8 @@ func (a *attempt) periods(entries []entry, rows *hit) []period {
 	for _, v := range all[1:] {
 		last := &kept[len(kept)-1]
 		switch tied := bytes.Equal(v.stamp, last.stamp); {
+		case tied && within.endsAt(v.stamp):
+			last.replaces = last.replaces || last.stored == nil
 		case tied && v.stored == nil:
 			a.result.Unchanged++
 		case tied && last.stored == nil:
@@ -70,8 +94,12 @@ func (a *attempt) comparePeriods(x, y period) int {
 // extendHistory puts a key's new versions among its stored ones. Each version ends
 // where the next begins.
 func (a *attempt) extendHistory(entries []entry, rows *hit) {
-	kept := a.periods(entries, rows)
+	within := stretchOf(entries)
+	kept := a.periods(entries, rows, within)
 	for i, v := range kept {
+		if within.endsAt(v.stamp) {
+			return
+		}
 		var next *period
 		if i+1 < len(kept) {
 			next = &kept[i+1]

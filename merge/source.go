@@ -18,9 +18,12 @@ import (
 	"github.com/medallion/medallion/internal/table/write"
 )
 
-// chunkRows bounds the source rows that are handled at once, and with them the
-// wait for a cancellation.
-const chunkRows = 64 << 10
+// These bound the source rows that are handled at once, and with them the wait for a
+// cancellation. A chunk may take an eighth of the budget, if that is more.
+const (
+	chunkRows  = 64 << 10
+	chunkBytes = 1 << 20
+)
 
 // read sets the source's rows aside and their keys in buckets, beginning with the
 // rows that an earlier attempt has read.
@@ -47,7 +50,10 @@ func (a *attempt) read(ctx context.Context, rows array.RecordReader, keys *bucke
 		a.advance(rec.NumRows())
 		return ctx.Err()
 	})
-	return bounds, err
+	if err != nil {
+		return nil, err
+	}
+	return bounds, a.relieve(ctx, keys)
 }
 
 // validRows streams the rows that remain of the source, as accept returns them.
@@ -61,8 +67,8 @@ func (a *attempt) validRows(ctx context.Context, rows array.RecordReader) batch.
 				yield(nil, err)
 				return
 			}
-			for start := int64(0); start < rec.NumRows(); start += chunkRows {
-				chunk := origin.Slice(ctx, rec, start, min(start+chunkRows, rec.NumRows()))
+			for start, end := range batch.Spans(rec, chunkRows, max(chunkBytes, a.cfg.MemoryBudget/8)) {
+				chunk := origin.Slice(ctx, rec, start, end)
 				accepted, err := a.accept(ctx, chunk)
 				chunk.Release()
 				if !batch.Lend(yield, accepted, err) {
@@ -337,14 +343,15 @@ func (a *attempt) take(ctx context.Context, b int, rows []int32) (arrow.RecordBa
 		return nil, err
 	}
 	defer rec.Release()
-	if int64(len(rows)) < rec.NumRows()/2 { // A slice would keep the whole batch in memory.
-		rec, err = batch.Copy(ctx, rec, rows)
-	} else {
-		rec, err = batch.Take(ctx, rec, rows)
-	}
+	taken, err := batch.Take(ctx, rec, rows)
 	if err != nil {
 		return nil, err
 	}
-	defer rec.Release()
-	return a.widen(ctx, rec)
+	defer taken.Release()
+	kept, _, err := batch.Keep(ctx, taken)
+	if err != nil {
+		return nil, err
+	}
+	defer kept.Release()
+	return a.widen(ctx, kept)
 }

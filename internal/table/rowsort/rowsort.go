@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -44,13 +43,7 @@ type Sorter struct {
 	SpillDir string
 }
 
-// Sort lends rows to emit in order. Rows that compare equal keep their order.
-// All batches but the last have one and the same number of rows.
-func (s Sorter) Sort(ctx context.Context, rows batch.Seq, emit func(arrow.RecordBatch) error) error {
-	return s.sort(ctx, rows, &piece{maxBytes: math.MaxInt64, emit: withoutKeys(emit)})
-}
-
-// Sorted streams rows in the order of [Sorter.Sort], in batches that are bounded by bytes too.
+// Sorted streams rows in order. Rows that compare equal keep theirs.
 func (s Sorter) Sorted(ctx context.Context, rows batch.Seq) batch.Seq {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		stopped := errors.New("the consumer stopped")

@@ -1,14 +1,16 @@
 package write
 
 import (
+	"bytes"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/zeebo/xxh3"
 
 	"github.com/medallion/medallion/internal/rows/batch"
-	"github.com/medallion/medallion/internal/rows/rowkey"
 )
 
 // asDictionary returns the pieces of a string or binary column as one dictionary
@@ -19,11 +21,9 @@ import (
 func asDictionary(pieces []arrow.Array) *array.Dictionary {
 	rows := length(pieces)
 	var (
-		codes   = map[string]int32{}
+		words   = newVocabulary()
 		indices = make([]int32, 0, rows)
 		valid   = make([]byte, bitutil.BytesForBits(int64(rows)))
-		ends    = []int32{0}
-		values  []byte
 		nulls   int
 	)
 	for _, piece := range pieces {
@@ -35,25 +35,62 @@ func asDictionary(pieces []arrow.Array) *array.Dictionary {
 				indices = append(indices, 0)
 				continue
 			}
-			v := data[offsets[row]:offsets[row+1]]
-			code, known := codes[string(v)]
-			if !known {
-				if int64(len(values)+len(v)+4*len(ends)) >= parquet.DefaultDictionaryPageSizeLimit {
-					return nil
-				}
-				code, values = int32(len(codes)), append(values, v...)
-				codes[string(v)], ends = code, append(ends, int32(len(values)))
+			code := words.codeOf(data[offsets[row]:offsets[row+1]])
+			if code < 0 {
+				return nil
 			}
 			bitutil.SetBit(valid, len(indices))
 			indices = append(indices, code)
 		}
 	}
-	if len(codes) == 0 {
+	if words.len() == 0 {
 		return nil
 	}
 	return dictionaryOf(
 		arrayOf(arrow.PrimitiveTypes.Int32, rows, nulls, valid, arrow.GetBytes(indices)),
-		arrayOf(pieces[0].DataType(), len(codes), 0, nil, arrow.GetBytes(ends), values))
+		arrayOf(pieces[0].DataType(), words.len(), 0, nil, arrow.GetBytes(words.ends), words.values))
+}
+
+// A vocabulary numbers distinct values, and lays them out as Arrow does.
+type vocabulary struct {
+	ends   []int32
+	values []byte
+	slots  []int32 // an open hash table of each code plus one
+}
+
+func newVocabulary() *vocabulary { return &vocabulary{ends: []int32{0}, slots: make([]int32, 64)} }
+
+func (v *vocabulary) len() int { return len(v.ends) - 1 }
+
+// codeOf returns the number of a value, or -1 if it is new and a dictionary page is full.
+func (v *vocabulary) codeOf(value []byte) int32 {
+	slot := v.find(value)
+	if *slot != 0 {
+		return *slot - 1
+	}
+	if int64(len(v.values)+len(value)+4*len(v.ends)) >= parquet.DefaultDictionaryPageSizeLimit {
+		return -1
+	}
+	v.values = append(v.values, value...)
+	v.ends = append(v.ends, int32(len(v.values)))
+	*slot = int32(v.len())
+	if 4*v.len() > len(v.slots) {
+		v.slots = make([]int32, 4*len(v.slots))
+		for code := range v.len() {
+			*v.find(v.values[v.ends[code]:v.ends[code+1]]) = int32(code) + 1
+		}
+	}
+	return int32(v.len()) - 1
+}
+
+// find returns the slot that has a value, or the empty one that would.
+func (v *vocabulary) find(value []byte) *int32 {
+	for at := xxh3.Hash(value); ; at++ {
+		slot := &v.slots[at&uint64(len(v.slots)-1)]
+		if *slot == 0 || bytes.Equal(v.values[v.ends[*slot-1]:v.ends[*slot]], value) {
+			return slot
+		}
+	}
 }
 
 // dictionaryOf takes values that are distinct, and all of them used.
@@ -87,23 +124,55 @@ func mostlyDistinct(pieces []arrow.Array) bool {
 		return false
 	}
 	rows := length(pieces)
-	seen, taken := make(map[string]struct{}, min(rows, samples)), 0
-	var value []byte
+	var seen [2 * samples]uint64 // an open hash table of hashes
+	var taken, repeats, row int
 	for _, piece := range pieces {
-		encoder, err := rowkey.New(piece)
-		if err != nil {
+		value := plainValues(piece)
+		if value == nil {
 			return false
 		}
-		for row := 0; row < piece.Len(); row += 1 + rows/samples {
-			if piece.IsValid(row) {
-				value = encoder.Append(value[:0], row)
-				seen[string(value)] = struct{}{}
-				taken++
+		for ; row < piece.Len(); row += 1 + rows/samples {
+			if piece.IsNull(row) {
+				continue
+			}
+			taken++
+			if isRepeat(seen[:], xxh3.Hash(value(row))) {
+				repeats++
 			}
 		}
+		row -= piece.Len()
 	}
 	// Among d equally likely values, a sample of n holds about n²/2d repeats.
 	// A dictionary pays while d is below a tenth of the rows or so.
-	repeats := taken - len(seen)
 	return repeats*rows/5 < taken*taken && repeats < taken/2
+}
+
+// isRepeat adds a hash to a table that has room, and reports whether it was there.
+func isRepeat(seen []uint64, hash uint64) bool {
+	for at := hash; ; at++ {
+		switch slot := &seen[at&uint64(len(seen)-1)]; *slot {
+		case hash:
+			return true
+		case 0:
+			*slot = hash
+			return false
+		}
+	}
+}
+
+// plainValues returns a function that lends the bytes of a value, or nil if they are bits.
+func plainValues(arr arrow.Array) func(row int) []byte {
+	if ext, ok := arr.(array.ExtensionArray); ok {
+		arr = ext.Storage()
+	}
+	fixed, ok := arr.DataType().(arrow.FixedWidthDataType)
+	switch {
+	case !ok:
+		return batch.BytesOf(arr)
+	case fixed.BitWidth() < 8:
+		return nil
+	}
+	width := fixed.Bytes()
+	values := batch.FixedBytes(arr, width)
+	return func(row int) []byte { return values[row*width:][:width] }
 }

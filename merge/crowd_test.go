@@ -1,0 +1,33 @@
+package merge_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/medallion/medallion/lake"
+	"github.com/medallion/medallion/merge"
+)
+
+func TestKeysTooCrowdedForTheBudgetGiveTheSameRowsAndCounts(t *testing.T) {
+	checkCuts(t, func(ctx context.Context, tr *trial) {
+		cfg, rows := tr.drawRun(tr.t)
+		for range 2 {
+			more := rows
+			if len(cfg.Version) > 0 {
+				_, more = tr.drawRun(tr.t)
+			}
+			rows = slices.Concat(rows, more)
+		}
+		var roomy, crowded merge.Result
+		cfg.MemoryBudget = 0
+		want := tr.after(ctx, func(table *lake.Table) { roomy = tr.merge(ctx, table, cfg, rows) })
+		cfg.MemoryBudget = rapid.SampledFrom([]int64{1, 900}).Draw(tr.t, "tiny budget")
+		got := tr.after(ctx, func(table *lake.Table) { crowded = tr.merge(ctx, table, cfg, rows) })
+		require.Equal(tr.t, want, got)
+		require.Equal(tr.t, roomy, crowded)
+	})
+}
