@@ -12,6 +12,7 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/derive"
+	"github.com/medallion/medallion/internal/testing/otherengine"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/medalliontest"
 )
@@ -210,6 +211,24 @@ func TestATableThatReadsAnInputAndItsDerivativeCatchesUp(t *testing.T) {
 	s.runLines()
 	assert.Empty(t, s.run(tallies).Rebuilt)
 	medalliontest.AssertTable(t, target, tally{7, 2, 2})
+}
+
+func TestACopyOfATableIsAnInputOfItsOwnDespiteItsUUID(t *testing.T) {
+	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+	live := medalliontest.Table(t, l, "a.live", onRead, resident{1, "s"})
+	backup := medalliontest.Table(t, l, "a.backup", onRead, resident{1, "n"})
+	id := otherengine.Metadata(t, live)["table-uuid"]
+	otherengine.Edit(t, backup, func(metadata otherengine.Object) { metadata["table-uuid"] = id })
+	target := medalliontest.Table[resident](t, l, "a.both", onRead)
+	ok(ok(derive.New(derive.Config{
+		Target: target,
+		Key:    []string{"id"},
+		Inputs: []derive.Input{{Table: live}, {Table: backup}},
+		Func: derive.Structs(func(_ context.Context, in struct{ Live, Backup []resident }) ([]resident, error) {
+			return append(in.Live, in.Backup...), nil
+		}),
+	})).Run(ctx))
+	medalliontest.AssertTable(t, target, resident{1, "n"}, resident{1, "s"})
 }
 
 func TestAChangeToAWholeInputRebuilds(t *testing.T) {

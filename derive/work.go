@@ -12,6 +12,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/shuffle"
 	"github.com/medallion/medallion/internal/table/changes"
+	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/replace"
 	"github.com/medallion/medallion/internal/table/scan"
@@ -65,23 +66,23 @@ type work struct {
 	keys, read atomic.Int64
 }
 
-// pin loads the inputs. A table that is several of them is loaded once.
+// pin loads the inputs. Those with one handle share a view. An equal UUID would not do
+// for that, since a copy of a table has it too.
 func (t *Table) pin(ctx context.Context, target *scan.View) ([]*scan.View, error) {
 	views := make([]*scan.View, len(t.inputs))
-	seen := map[string]*scan.View{}
+	seen := map[*commit.Table]*scan.View{}
 	for i, in := range t.inputs {
-		view, err := in.table.Load(ctx)
-		if err != nil {
-			return nil, inputError(in.name, err)
+		if seen[in.table] == nil {
+			view, err := in.table.Load(ctx)
+			if err != nil {
+				return nil, inputError(in.name, err)
+			}
+			if view.Meta.TableUUID() == target.Meta.TableUUID() {
+				return nil, fmt.Errorf("input %q is the target itself, or a copy with its UUID", in.name)
+			}
+			seen[in.table] = view
 		}
-		id := view.Meta.TableUUID().String()
-		if id == target.Meta.TableUUID().String() {
-			return nil, fmt.Errorf("input %q is the target itself", in.name)
-		}
-		if seen[id] == nil {
-			seen[id] = view
-		}
-		views[i] = seen[id]
+		views[i] = seen[in.table]
 	}
 	return views, nil
 }
