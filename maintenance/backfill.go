@@ -74,6 +74,10 @@ func (c BackfillConfig) check() error {
 // nothing is written. A pipeline's stage has a Backfill of its own, which also keeps
 // its state and its dead letters in step.
 //
+// If others commit to target meanwhile, the raw rows that have come since go through
+// the steps too, and the write is repaired. Write must pass rows itself to a merge or to
+// [lake.Table.Replace] for that; otherwise the backfill starts again.
+//
 // To downstream tables it is a change like any other: the next run recomputes the
 // partitions that it touched.
 func Backfill(ctx context.Context, target *lake.Table, cfg BackfillConfig) (medallion.Stats, error) {
@@ -129,11 +133,20 @@ func (r rawRows) read(ctx context.Context) (array.RecordReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	arrival, err := view.Arrived(ctx, where)
+	var arrival *scan.Arrival
+	b := part.From(ctx).Backfill
+	if b.Reached == 0 {
+		arrival, err = view.Arrived(ctx, where)
+	} else {
+		arrival, err = view.ArrivedSince(ctx, b.Reached, where)
+	}
 	if err != nil {
 		return nil, err
 	}
-	part.From(ctx).Backfill.Unordered = !arrival.Known
+	if view.Snapshot != nil {
+		b.Reached = view.Snapshot.SnapshotID
+	}
+	b.Unordered = b.Unordered || !arrival.Known
 	return batch.Reader(schema, arrival.Rows(ctx, view.Schema)), nil
 }
 

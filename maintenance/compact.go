@@ -5,18 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-
-	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion"
-	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/commit"
-	"github.com/medallion/medallion/internal/table/rowsort"
-	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/tiers"
-	"github.com/medallion/medallion/internal/table/write"
 	"github.com/medallion/medallion/internal/text/textfmt"
 	"github.com/medallion/medallion/lake"
 )
@@ -125,15 +117,16 @@ func (r CompactResult) Stats() medallion.Stats {
 // for each small one that joins it, and a few small files may remain. If nothing
 // is due, Compact reads only metadata and makes no snapshot.
 //
-// The work survives other commits, unless they change or delete from a file that
-// it has read. It is then planned again.
+// The work survives other commits. Rows that those have changed or deleted meanwhile
+// are deleted from the new files in the same commit, which so may add delete files.
+// A partition that has lost most of its rows in that way is compacted again.
 func Compact(ctx context.Context, table *lake.Table, cfg CompactConfig) (CompactResult, error) {
 	return on(table, cfg.check(), func(t *commit.Table) (result CompactResult, err error) {
 		budget := cmp.Or(cfg.MaxBytes, defaultMaxBytes)
 		for pass, again := 0, true; again && pass < maxPasses; pass++ {
 			var p *plan
 			err := t.Transact(ctx, func(tx *commit.Tx) (err error) {
-				if p, err = newPlan(ctx, tx.View, cfg, budget-result.BytesRemoved); err != nil || cfg.DryRun {
+				if p, err = newPlan(ctx, tx.Workspace(), cfg, budget-result.BytesRemoved); err != nil || cfg.DryRun {
 					return err
 				}
 				return p.stage(ctx, tx)
@@ -142,7 +135,7 @@ func Compact(ctx context.Context, table *lake.Table, cfg CompactConfig) (Compact
 				return result, err
 			}
 			p.addTo(&result)
-			again = !cfg.DryRun && p.deferred == 0 && p.leavesWork()
+			again = !cfg.DryRun && p.deferred == 0 && !p.repaired && p.leavesWork()
 		}
 		result.Reason = result.explain()
 		if !cfg.DryRun && result.FilesRemoved+result.DeleteFilesRemoved > 0 {
@@ -167,48 +160,4 @@ func (r CompactResult) explain() string {
 		due = append(due, textfmt.Count(r.FilesDeferred, "file")+" left for a later run by the byte budget")
 	}
 	return sentence(due, "no partition has enough small files or deleted rows")
-}
-
-// stage writes the new files of the plan.
-func (p *plan) stage(ctx context.Context, tx *commit.Tx) error {
-	written := make([][]iceberg.DataFile, len(p.groups))
-	err := parallel.Limit(ctx, groupsAtOnce, len(p.groups), func(ctx context.Context, i int) (err error) {
-		written[i], err = p.rewrite(ctx, p.groups[i].files)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	p.written = slices.Concat(written...)
-	tx.SetProperty(tiers.CompactedAtKey, strconv.FormatInt(tx.Table().Now().UnixMilli(), 10))
-	return tx.Rewrite(p.removed(), p.written)
-}
-
-func (p *plan) rewrite(ctx context.Context, files []*scan.File) ([]iceberg.DataFile, error) {
-	view := p.view
-	rows, runs, err := view.Copy(ctx, files, write.LineageSchema(view.Meta, view.Schema))
-	if err != nil {
-		return nil, err
-	}
-	if p.cfg.Sort {
-		sorter := rowsort.Sorter{Schema: view.Schema, Order: view.Meta.SortOrder(), RunBytes: sortRunBytes}
-		rows, runs = sorter.Sorted(ctx, rows), runs.Shuffled()
-	}
-	opts := write.Options{Lineage: true, TargetFileSize: p.rule.TargetBytes, SortOrderID: p.sortOrderID}
-	w, err := write.New(ctx, view, opts)
-	if err != nil {
-		return nil, err
-	}
-	defer w.Abort()
-	if err := w.Copy(rows, runs); err != nil {
-		return nil, err
-	}
-	written, err := w.Close()
-	if err != nil {
-		return nil, err
-	}
-	if got := write.Rows(written); got != runs.Rows() {
-		return nil, fmt.Errorf("the old files hold %d live rows, but the new ones %d", runs.Rows(), got)
-	}
-	return written, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/medallion/medallion/internal/table/draft"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/tiers"
@@ -23,10 +24,13 @@ type plan struct {
 	where       *filter.Bound
 	sortOrderID int
 	live        *scan.Listing
+	budget      int64
 
 	groups   []group
 	deferred int
-	written  []iceberg.DataFile
+	draft    *draft.Draft
+	orders   *draft.Log
+	repaired bool
 }
 
 // A group is the files of one partition that are rewritten together, oldest first.
@@ -36,10 +40,13 @@ type group struct {
 
 	// alone holds those of files that are worth rewriting without any other.
 	alone map[*scan.File]bool
+
+	copy *draft.Copy // nil until the group has been written
 }
 
 func newPlan(ctx context.Context, view *scan.View, cfg CompactConfig, budget int64) (p *plan, err error) {
 	p = &plan{view: view, cfg: cfg, rule: cfg.rule().OrDefaults(write.TargetFileSize(view.Meta))}
+	p.budget, p.draft = budget, draft.New()
 	if cfg.Sort {
 		if view.Meta.SortOrder().IsUnsorted() {
 			return nil, errors.New("Sort is set, but the table has no sort order")
@@ -52,9 +59,15 @@ func newPlan(ctx context.Context, view *scan.View, cfg CompactConfig, budget int
 	if p.live, err = view.List(ctx); err != nil {
 		return nil, err
 	}
+	p.addGroups(p.live.Data)
+	return p, nil
+}
 
-	// The budget goes first to where a byte removes the most files.
-	due := p.due(p.live.Data)
+// addGroups plans what is due among some files, as far as the budget goes. That goes
+// first to where a byte removes the most files.
+func (p *plan) addGroups(data []*scan.File) {
+	budget := p.budget - totalBytes(p.removed())
+	due := p.due(data)
 	slices.SortStableFunc(due, func(a, b group) int {
 		return cmp.Compare(totalBytes(a.files)/int64(len(a.files)), totalBytes(b.files)/int64(len(b.files)))
 	})
@@ -68,7 +81,6 @@ func newPlan(ctx context.Context, view *scan.View, cfg CompactConfig, budget int
 		}
 	}
 	slices.SortFunc(p.groups, func(a, b group) int { return cmp.Compare(a.partition(), b.partition()) })
-	return p, nil
 }
 
 // due returns a group for each partition of data that has work.
@@ -193,19 +205,7 @@ func (p *plan) leavesWork() bool {
 	if len(p.groups) == 0 {
 		return false
 	}
-	after := p.kept()
-	for _, f := range p.written {
-		spec, err := p.view.Spec(int(f.SpecID()))
-		if err != nil {
-			return true
-		}
-		part, err := spec.OfFile(f)
-		if err != nil {
-			return true // The next plan meets the same error, and reports it.
-		}
-		after = append(after, &scan.File{DataFile: f, Part: part})
-	}
-	return len(p.due(after)) > 0
+	return len(p.due(append(p.kept(), p.draft.Files...))) > 0
 }
 
 func (p *plan) addTo(r *CompactResult) {
@@ -220,8 +220,8 @@ func (p *plan) addTo(r *CompactResult) {
 		r.FilesRemoved += part.FilesRemoved
 		r.BytesRemoved += part.BytesRemoved
 	}
-	r.FilesWritten += len(p.written)
-	r.BytesWritten += totalBytes(p.written)
+	r.FilesWritten += len(p.draft.Files)
+	r.BytesWritten += totalBytes(p.draft.Files)
 	r.FilesDeferred = p.deferred
 
 	needed := map[*scan.File]bool{}

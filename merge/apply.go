@@ -11,6 +11,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
+	"github.com/medallion/medallion/internal/table/draft"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/write"
 )
@@ -52,22 +53,22 @@ func (a *attempt) changedFiles(ctx context.Context) ([]change, error) {
 	return changes, nil
 }
 
-// apply writes the files of the plan, and returns what the commit swaps.
+// drops reports whether a change removes its file, rather than deletes from it.
+func (a *attempt) drops(c change) bool { return !a.mergeOnRead || c.survivors() == 0 }
+
+// apply writes the files of the plan, notes them in d, and returns what the commit swaps.
 func (a *attempt) apply(
-	ctx context.Context, changes []change,
+	ctx context.Context, changes []change, d *draft.Draft,
 ) (removed []*scan.File, added []iceberg.DataFile, err error) {
 	var deletions []write.Deletion
-	var edits int64
 	for _, c := range changes {
-		edits += int64(len(c.edits))
-		if !a.mergeOnRead || c.survivors() == 0 {
+		if a.drops(c) {
 			removed = append(removed, c.File)
+			a.note(d, c)
 		} else {
 			deletions = append(deletions, write.Deletion{File: c.File, Positions: c.gone})
 		}
 	}
-	rows := a.inserts() + edits + a.result.RowsCopied
-	a.begin("write", rows)
 
 	var deletes []iceberg.DataFile
 	group, ctx := errgroup.WithContext(ctx)
@@ -77,13 +78,41 @@ func (a *attempt) apply(
 	})
 	group.Go(func() (err error) {
 		defer parallel.Recover(&err)
-		added, err = a.writeRows(ctx, changes, edits+a.result.RowsCopied > 0)
+		added, err = a.writeData(ctx, changes)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
-	return removed, slices.Concat(added, deletes), write.CheckRows(rows, added)
+	written := draft.ByTarget(deletes)
+	for _, deletion := range deletions {
+		d.Taken(deletion, written[deletion.File.FilePath()])
+	}
+	return removed, slices.Concat(added, deletes), d.Add(a.view, added)
+}
+
+// note records in a draft what a change takes from its file.
+func (a *attempt) note(d *draft.Draft, c change) {
+	if a.mergeOnRead {
+		d.Take(c.File, c.gone)
+	} else {
+		d.Drop(c.File)
+	}
+}
+
+// writeData writes the data files of the plan.
+func (a *attempt) writeData(ctx context.Context, changes []change) ([]iceberg.DataFile, error) {
+	var edits int64
+	for _, c := range changes {
+		edits += int64(len(c.edits))
+	}
+	rows := a.inserts() + edits + a.result.RowsCopied
+	a.begin("write", rows)
+	files, err := a.writeRows(ctx, changes, edits+a.result.RowsCopied > 0)
+	if err != nil {
+		return nil, err
+	}
+	return files, write.CheckRows(rows, files)
 }
 
 func (a *attempt) writeRows(ctx context.Context, changes []change, lineage bool) ([]iceberg.DataFile, error) {

@@ -33,5 +33,7 @@
 // place and copying every column chunk that holds no change without decoding it.
 //
 // One commit, pinned to the snapshot that was matched against, makes it visible.
-// If another writer got there first, the rows that were set aside are matched again.
+// If other writers got there first, only the keys of the rows that they stored or
+// removed are merged again, and what had been written for those keys is deleted in the
+// same commit. The result is that of a merge that came after them.
 package merge

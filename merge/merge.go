@@ -15,6 +15,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/spool"
 	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/table/commit"
+	"github.com/medallion/medallion/internal/table/draft"
 	"github.com/medallion/medallion/internal/table/keyindex"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/lake"
@@ -55,7 +56,7 @@ func (r Result) Stats() medallion.Stats {
 	}
 }
 
-// Progress is how far a merge has come. After a conflict it starts over.
+// Progress is how far a merge has come. After a conflict it may start over.
 type Progress struct {
 	// Phase is "read", which counts source rows, "match", which counts lookups in
 	// data files, or "write", which counts rows.
@@ -79,26 +80,22 @@ func Rows(ctx context.Context, table *lake.Table, rows array.RecordReader, cfg C
 	}
 	cfg.MemoryBudget = cmp.Or(cfg.MemoryBudget, defaultBudget)
 	kept := spool.New(cfg.MemoryBudget/2, cfg.SpillDir)
-	defer kept.Close()
+	if !t.Joined() {
+		defer kept.Close()
+	}
 
-	var result Result
+	var j *job
 	err := t.Transact(ctx, func(tx *commit.Tx) error {
-		columns, err := bind(&cfg, tx.View, rows.Schema())
-		if err != nil {
-			return err
+		if t.Joined() { // A repair needs the rows until the transaction is over.
+			tx.Defer(kept.Close)
 		}
-		a := &attempt{cfg: &cfg, columns: columns, view: tx.View, source: kept}
-		if columns.evolved {
-			a.view = tx.View.At(tx.View.Snapshot, columns.schema)
-		}
-		err = a.run(ctx, tx, rows)
-		result = a.result
-		return err
+		j = &job{cfg: &cfg, tx: tx, source: kept}
+		return j.stage(ctx, rows)
 	})
 	if err != nil {
 		return Result{}, t.Wrap("merge", err)
 	}
-	return result, nil
+	return j.result, nil
 }
 
 // Structs is [Rows] for structs, whose columns are as
@@ -112,12 +109,93 @@ func Structs[T any](ctx context.Context, table *lake.Table, rows []T, cfg Config
 	return Rows(ctx, table, r, cfg)
 }
 
-// An attempt is a merge against one snapshot.
+// A job is the merge of one transaction.
+type job struct {
+	*columns
+	cfg    *Config
+	tx     *commit.Tx
+	source *spool.Spool // the valid source rows, kept from one attempt to the next
+
+	// What is staged, and the view that it was planned on.
+	view   *scan.View
+	draft  *draft.Draft
+	result Result
+
+	none array.RecordReader // a source with no more rows
+}
+
+// stage merges rows, and offers to repair that.
+func (j *job) stage(ctx context.Context, rows array.RecordReader) (err error) {
+	if j.columns, err = bind(j.cfg, j.tx.Workspace(), rows.Schema()); err != nil {
+		return err
+	}
+	if j.scope != nil {
+		if err := j.tx.Need(commit.Undivided, "DeleteMissing"); err != nil {
+			return err
+		}
+	}
+	if err := j.mergeAll(ctx, rows); err != nil || j.cfg.DryRun {
+		return err
+	}
+	if j.evolved {
+		j.tx.SetSchema(j.schema)
+	}
+	if j.none, err = array.NewRecordReader(rows.Schema(), nil); err != nil {
+		return err
+	}
+	j.tx.Defer(j.none.Release)
+	j.tx.Offer(commit.Write{Rows: rows, Stats: j.result.Stats(), Repair: j.repair})
+	return nil
+}
+
+// head returns the view of the transaction's head, with the merge's schema.
+func (j *job) head() *scan.View {
+	view := j.tx.Workspace()
+	if j.evolved {
+		return view.At(view.Snapshot, j.schema)
+	}
+	return view
+}
+
+// mergeAll stages the merge of the kept rows and of those that remain of rows.
+func (j *job) mergeAll(ctx context.Context, rows array.RecordReader) error {
+	a := &attempt{cfg: j.cfg, columns: j.columns, view: j.head(), source: j.source}
+	live, err := a.view.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, f := range live.Data {
+		a.files = append(a.files, &target{File: f})
+	}
+	changed, err := a.settleAll(ctx, j.tx, rows)
+	if err != nil {
+		return err
+	}
+	var removed []*scan.File
+	var added []iceberg.DataFile
+	j.view, j.draft = a.view, draft.New()
+	if !j.cfg.DryRun && (len(changed) > 0 || a.inserts() > 0) {
+		if removed, added, err = a.apply(ctx, changed, j.draft); err != nil {
+			return err
+		}
+	}
+	j.result = a.outcome()
+	return j.swap(removed, added)
+}
+
+func (j *job) swap(removed []*scan.File, added []iceberg.DataFile) error {
+	if len(removed)+len(added) > 0 {
+		j.tx.SetProperty(keyindex.Property, j.index.String())
+	}
+	return j.tx.Swap(removed, added)
+}
+
+// An attempt is a merge of some rows against some files of one snapshot.
 type attempt struct {
 	*columns
 	cfg    *Config
 	view   *scan.View
-	source *spool.Spool // the valid source rows, kept from one attempt to the next
+	source *spool.Spool
 
 	files []*target
 	plan
@@ -127,51 +205,25 @@ type attempt struct {
 	progress   Progress
 }
 
-func (a *attempt) run(ctx context.Context, tx *commit.Tx, rows array.RecordReader) error {
-	if a.scope != nil {
-		if err := tx.Need(commit.Undivided, "DeleteMissing"); err != nil {
-			return err
-		}
-	}
-	live, err := a.view.List(ctx)
-	if err != nil {
-		return err
-	}
-	for _, f := range live.Data {
-		a.files = append(a.files, &target{File: f})
-	}
+// settleAll makes the plan, and returns the files that it changes.
+func (a *attempt) settleAll(ctx context.Context, tx *commit.Tx, rows array.RecordReader) ([]change, error) {
 	if err := a.compare(ctx, rows); err != nil {
-		return err
+		return nil, err
 	}
 	if err := a.checkPlan(tx); err != nil {
-		return err
+		return nil, err
 	}
-	changed, err := a.changedFiles(ctx)
-	if err != nil {
-		return err
-	}
-	var removed []*scan.File
-	var added []iceberg.DataFile
-	if !a.cfg.DryRun && (len(changed) > 0 || a.inserts() > 0) {
-		if removed, added, err = a.apply(ctx, changed); err != nil {
-			return err
-		}
-	}
-	if err := tx.Swap(removed, added); err != nil {
-		return err
-	}
-	if len(removed)+len(added) > 0 {
-		tx.SetProperty(keyindex.Property, a.index.String())
-	}
-	if a.evolved && !a.cfg.DryRun {
-		tx.SetSchema(a.schema)
-	}
+	return a.changedFiles(ctx)
+}
+
+func (a *attempt) outcome() Result {
+	result := a.result
 	for _, f := range a.files {
 		if f.opened.Load() {
-			a.result.DataFilesRead++
+			result.DataFilesRead++
 		}
 	}
-	return nil
+	return result
 }
 
 // checkPlan tells whoever supplies the rows what the plan takes for granted about them.

@@ -199,16 +199,21 @@ func (s *Table) reread(ctx context.Context, b *part.Backfill) (array.RecordReade
 	switch {
 	case err != nil:
 		return nil, err
-	case s.position.Snapshot == 0:
+	case s.position.Snapshot == b.Reached:
 		return array.NewRecordReader(schema, nil)
 	case s.position.unfinished():
 		return nil, errors.New("the stage's last run stopped within a commit of this table; run it before the backfill")
 	}
-	arrival, err := s.rowsAtPosition(ctx, view, where)
+	var arrival *scan.Arrival
+	if b.Reached == 0 {
+		arrival, err = s.rowsAtPosition(ctx, view, where)
+	} else {
+		arrival, err = view.At(view.Meta.SnapshotByID(s.position.Snapshot), view.Schema).ArrivedSince(ctx, b.Reached, where)
+	}
 	if err != nil {
 		return nil, err
 	}
-	b.Unordered = !arrival.Known
+	b.Reached, b.Unordered = s.position.Snapshot, b.Unordered || !arrival.Known
 	return batch.Reader(schema, arrival.Rows(ctx, columns)), nil
 }
 

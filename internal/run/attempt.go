@@ -54,6 +54,7 @@ func (a *attempt) run(ctx context.Context, r *part.Run, w work) error {
 	if history != nil {
 		history.Stage()
 	}
+	w.supervise(ctx, a)
 	return w.approve(a)
 }
 
@@ -107,7 +108,7 @@ func (a *attempt) consult(ctx context.Context, participants []medallion.Particip
 func (a *attempt) settle(ctx context.Context, participants []medallion.Participant) error {
 	publishers := state.Roster{Checkpoint: a.checkpoint.Name}
 	for _, p := range participants {
-		if _, publishes := p.(medallion.Publisher); !publishes || a.checkpoint.Name == "" {
+		if !publishes(p) || a.checkpoint.Name == "" {
 			continue
 		}
 		if err := publishers.Restore(ctx, p, a.home(p)); err != nil {

@@ -46,15 +46,19 @@ func (w backfill) restore(ctx context.Context, a *attempt) error {
 		return err
 	}
 	for _, p := range w.stepParticipants() {
-		var place state.Place = a.scratch
-		if a.Backfill.Whole {
-			place = a.home(p)
-		}
-		if err := a.roster.Restart(ctx, p, place); err != nil {
+		if err := a.roster.Restart(ctx, p, w.placeOf(a, p)); err != nil {
 			return err
 		}
 	}
 	return a.restore(ctx, w.rejecterParticipants())
+}
+
+// placeOf returns where the state of a step goes.
+func (backfill) placeOf(a *attempt, step medallion.Participant) state.Place {
+	if a.Backfill.Whole {
+		return a.home(step)
+	}
+	return a.scratch
 }
 
 func (w backfill) do(ctx context.Context, a *attempt) error {

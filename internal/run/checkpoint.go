@@ -5,7 +5,7 @@
 //  2. Pin the target, and restore each participant from where its state is kept.
 //  3. Do the work. For a [Job] that is to read, apply the steps, and write.
 //  4. Save the participants, and commit their state with the rows. After a conflict,
-//     go back to 2.
+//     repair the write or, where that cannot be done, go back to 2.
 //  5. Publish. If there is more to read, go back to 2.
 package run
 
@@ -85,6 +85,9 @@ type work interface {
 	// do stages the rows. Its errors reach the caller as they are.
 	do(ctx context.Context, a *attempt) error
 
+	// supervise says how the work is repaired if it loses a race.
+	supervise(ctx context.Context, a *attempt)
+
 	// approve has the last word, once the participants have been saved.
 	approve(a *attempt) error
 }
@@ -97,6 +100,7 @@ type plain struct {
 
 func (p plain) restore(ctx context.Context, a *attempt) error { return a.restore(ctx, p.participants) }
 func (p plain) do(_ context.Context, a *attempt) error        { return p.fn(a.tx) }
+func (plain) supervise(context.Context, *attempt)             {}
 func (plain) approve(*attempt) error                          { return nil }
 
 // commit makes one commit of a run, and publishes it.

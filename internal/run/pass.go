@@ -22,6 +22,10 @@ type pass struct {
 	read  int64 // the rows taken from the source
 	more  bool  // whether another commit is to follow
 
+	// What the write was given, and what it has counted.
+	rows    *stream
+	written medallion.Stats
+
 	// divided is whether a limit has ended the rows where they must not end.
 	divided bool
 }
@@ -52,9 +56,9 @@ func (p *pass) flow(ctx context.Context, a *attempt, from int, open opener) erro
 
 	rows := p.newStream(ctx, a, source, newChain(p.Steps, from, trail))
 	defer rows.close()
-	var written medallion.Stats
+	p.rows, p.written = rows, medallion.Stats{}
 	if rows.start() {
-		if written, err = p.write(ctx, a, rows); err != nil {
+		if p.written, err = p.write(ctx, a); err != nil {
 			return err
 		}
 	}
@@ -72,7 +76,7 @@ func (p *pass) flow(ctx context.Context, a *attempt, from int, open opener) erro
 		limited.CountRead(rows.read)
 	}
 	p.stats = since(earlier, p.reported())
-	p.stats.Add(written)
+	p.stats.Add(p.written)
 	p.read = rows.read
 	p.stats.Read += rows.read
 	p.more = rows.cut || a.More.Load()
@@ -80,19 +84,21 @@ func (p *pass) flow(ctx context.Context, a *attempt, from int, open opener) erro
 }
 
 // write calls the job's write, and meets or refuses what that says it needs.
-func (p *pass) write(ctx context.Context, a *attempt, rows *stream) (medallion.Stats, error) {
-	a.tx.OnNeed(func(need commit.Need, what string) error {
-		switch need {
-		case commit.Undivided:
-			return p.undivide(a, rows, what)
-		case commit.Complete:
-			return checkComplete(a, what)
-		default:
-			return a.NeedOrder(what)
-		}
-	})
+func (p *pass) write(ctx context.Context, a *attempt) (medallion.Stats, error) {
+	a.tx.OnNeed(func(need commit.Need, what string) error { return p.meet(a, need, what) })
 	defer a.tx.OnNeed(nil)
-	return p.Write(ctx, a.tx, rows)
+	return p.Write(ctx, a.tx, p.rows)
+}
+
+func (p *pass) meet(a *attempt, need commit.Need, what string) error {
+	switch need {
+	case commit.Undivided:
+		return p.undivide(a, p.rows, what)
+	case commit.Complete:
+		return checkComplete(a, what)
+	default:
+		return a.NeedOrder(what)
+	}
 }
 
 // errDivided makes a run try its commit again, without its limits.

@@ -68,6 +68,10 @@ type Backfill struct {
 	// it cannot tell in which order they arrived.
 	Served, Unordered bool
 
+	// Reached is the id of the raw snapshot up to which a source has given rows, if it
+	// can go on from there. Its next read then gives only those that have come since.
+	Reached int64
+
 	// Replaces is set once the write is known to remove the rows that it is not given.
 	Replaces bool
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -113,4 +114,18 @@ func (h *History) Stage() {
 	}
 	t.tx.SetProperty(property, strconv.FormatInt(number, 10))
 	t.tx.SetCheckpoint(t.name, t.record.String())
+}
+
+// Stamped reports whether a stamped commit lies between two states of a table's
+// checkpoints, or has been rolled back.
+func Stamped(before, after map[string]string) bool {
+	differs := func(name string) bool {
+		if before[name] == after[name] {
+			return false
+		}
+		was, wasErr := Parse(before[name])
+		is, isErr := Parse(after[name])
+		return wasErr != nil || isErr != nil || !slices.Equal(was.Stamps, is.Stamps)
+	}
+	return slices.ContainsFunc(slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after)), differs)
 }

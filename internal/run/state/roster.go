@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -32,6 +33,7 @@ type member struct {
 	medallion.Participant
 	place Place
 	held  medallion.State // what the place holds
+	saved medallion.State
 	moved bool
 }
 
@@ -69,6 +71,7 @@ func (r *Roster) Dismiss(p medallion.Participant) {
 func (r *Roster) Save(ctx context.Context) error {
 	for _, m := range r.members {
 		s, err := m.Save(ctx)
+		m.saved = Clone(s)
 		m.moved = err == nil && !Equal(s, m.held)
 		if m.moved {
 			err = m.place.Put(ctx, m.Name(), Clone(s))
@@ -78,6 +81,30 @@ func (r *Roster) Save(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Resume lets some participants go on from the state that they have saved. It returns
+// the roster that saves them again.
+func (r *Roster) Resume(ctx context.Context, participants []medallion.Participant) (*Roster, error) {
+	resumed := &Roster{Checkpoint: r.Checkpoint}
+	for _, m := range r.members {
+		if !slices.ContainsFunc(participants, func(p medallion.Participant) bool { return p.Name() == m.Name() }) {
+			continue
+		}
+		_, files, err := m.place.Get(ctx, m.Name())
+		if err == nil {
+			err = m.Restore(ctx, Clone(m.saved), files)
+		}
+		if err != nil {
+			return nil, r.wrap("restoring", m, err)
+		}
+		m.held = m.saved
+		resumed.members = append(resumed.members, m)
+	}
+	if len(resumed.members) != len(participants) {
+		return nil, errors.New("two participants have one name")
+	}
+	return resumed, nil
 }
 
 // Moved reports whether Save found that the state of p had changed.

@@ -2,6 +2,10 @@ package state
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/table/commit"
@@ -14,17 +18,19 @@ import (
 type InTable struct {
 	tx     *commit.Tx
 	name   string
+	stored string // the record as the head has it
 	record Record
 	files  medallion.StateFiles
 }
 
 // OpenInTable returns a checkpoint, and makes the transaction depend on it.
 func OpenInTable(tx *commit.Tx, name string) (*InTable, error) {
-	record, err := Parse(tx.Checkpoint(name))
+	stored := tx.Checkpoint(name)
+	record, err := Parse(stored)
 	if err != nil {
 		return nil, Named(name, err)
 	}
-	return &InTable{tx: tx, name: name, record: record, files: TableFiles(tx.View)}, nil
+	return &InTable{tx: tx, name: name, stored: stored, record: record, files: TableFiles(tx.View)}, nil
 }
 
 // Get implements [Place].
@@ -42,6 +48,38 @@ func (t *InTable) Put(ctx context.Context, participant string, s medallion.State
 	t.record.Parts[participant] = part
 	t.tx.SetCheckpoint(t.name, t.record.String())
 	return nil
+}
+
+// Rebase stages what has been put here on top of the checkpoint at the transaction's new
+// head. The states of own stay as they are here in any case. It returns whose states
+// others have changed.
+func (t *InTable) Rebase(own []string) (moved map[string]bool, err error) {
+	base, _ := Parse(t.stored) // It has been parsed before.
+	t.stored = t.tx.Checkpoint(t.name)
+	head, err := Parse(t.stored)
+	if err != nil {
+		return nil, err
+	}
+	moved = map[string]bool{}
+	names := slices.Concat(own, slices.Collect(maps.Keys(head.Parts)), slices.Collect(maps.Keys(t.record.Parts)))
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		moved[name] = !reflect.DeepEqual(head.Parts[name], base.Parts[name])
+		if !moved[name] || slices.Contains(own, name) {
+			continue
+		}
+		delete(t.record.Parts, name)
+		if theirs, ok := head.Parts[name]; ok {
+			t.record.Parts[name] = theirs
+		}
+	}
+	if !slices.Equal(head.Stamps, base.Stamps) {
+		if !slices.Equal(t.record.Stamps, base.Stamps) {
+			return nil, errors.New("two commits have stamped the checkpoint")
+		}
+		t.record.Stamps = head.Stamps
+	}
+	t.tx.SetCheckpoint(t.name, t.record.String())
+	return moved, nil
 }
 
 // Update commits what fn stages together with one value of a checkpoint. fn is given

@@ -41,7 +41,7 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 			req.fs.Discard()
 		}
 	}()
-	if tx.View.Planned() || tx.schema != nil {
+	if tx.planned() || tx.schema != nil {
 		req.requirements = append(req.requirements, table.AssertCurrentSchemaID(head.Schema.ID))
 	}
 	schema := head.Schema
@@ -64,7 +64,7 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 	}
 
 	checkpoints, stale := checkpointProperties(head, tx.written)
-	summary := summarize(head.Snapshot, tx.added, removed, tx.rewrite)
+	summary := summarize(head.Snapshot, tx.added, removed, tx.rewrite || tx.empty)
 	maps.Copy(summary.Properties, tx.summary)
 	maps.Copy(summary.Properties, checkpoints)
 	summary.Properties[scan.TimeKey] = strconv.FormatInt(now.UnixMilli(), 10)

@@ -6,6 +6,10 @@
 // report conflicts and lost answers in too many ways. iceberg-go's transactions
 // are not used, because a table property can make them replay a commit on a head
 // that it was not planned on.
+//
+// Work that loses a race gets the first of these that applies. It holds on the new
+// head, as an append does. Its [Write] repairs it for what the winners changed. Or it
+// is planned again. An operation that does not gain on its rivals asks them for a pause.
 package commit
 
 import (
@@ -37,6 +41,7 @@ type Table struct {
 	tx      *Tx
 
 	lastWritten *atomic.Value // the location of the metadata file of the handle's last commit
+	queue       *atomic.Pointer[queue]
 }
 
 // NewTable returns a handle without touching the catalog. logger may be nil.
@@ -44,7 +49,10 @@ func NewTable(cat catalog.Catalog, ident table.Identifier, clk medallion.Clock, 
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	return &Table{catalog: cat, ident: ident, clock: clk, logger: logger, lastWritten: new(atomic.Value)}
+	return &Table{
+		catalog: cat, ident: ident, clock: clk, logger: logger,
+		lastWritten: new(atomic.Value), queue: new(atomic.Pointer[queue]),
+	}
 }
 
 // ParseName splits a table's name, such as "silver.orders", at its dots.

@@ -7,24 +7,36 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/medallion/medallion/internal/table/scan"
 )
 
 // A Tx is one attempt at a commit. It is not safe for concurrent use.
 type Tx struct {
-	// View is the head that the attempt is planned on. Every file of the
-	// attempt must be created through its FS.
+	// View is the head that the attempt is planned on, which a repair moves. Every
+	// file of the attempt must be created through its FS.
 	View *scan.View
 
 	table *Table
 	ended bool
 	meet  func(Need, string) error
 
+	workspace  *scan.View
+	write      *Write
+	supervisor Supervisor
+	supervised string
+	deferred   []func()
+	scrapped   []iceberg.DataFile
+	observed   bool // whether the work has read rows in a way that no repair answers for
+	nested     bool // whether the write was called by a function that saw its result
+	outpaced   bool
+
 	added     []iceberg.DataFile
 	removed   map[string]*scan.File
 	swapped   bool
 	rewrite   bool
+	empty     bool // whether the snapshot is only there for its summary
 	manifests bool // whether to write all manifests anew
 	schema    *iceberg.Schema
 	props     iceberg.Properties
@@ -77,7 +89,7 @@ func (tx *Tx) Swap(removed []*scan.File, added []iceberg.DataFile) error {
 }
 
 // Rewrite is [Tx.Swap] for files that hold the same rows, as in compaction. The
-// snapshot tells readers that no row changed. It survives another commit for as
+// snapshot tells readers that no row changed. It holds after another commit for as
 // long as the removed files are live and have the same deletes. With no files at
 // all, it still commits if there are delete files to drop.
 func (tx *Tx) Rewrite(removed []*scan.File, added []iceberg.DataFile) error {
@@ -120,42 +132,110 @@ func (tx *Tx) idle(ctx context.Context) (bool, error) {
 	if len(tx.added)+len(tx.removed)+len(tx.written) > 0 || tx.schema != nil || tx.manifests {
 		return false, nil
 	}
-	dead, err := tx.obsolete(ctx, tx.View)
+	dead, err := tx.obsolete(ctx, tx.base())
 	return len(dead) == 0, err
 }
 
+func (tx *Tx) close() {
+	for _, fn := range slices.Backward(tx.deferred) {
+		fn()
+	}
+}
+
+// planned reports whether the work depends on the table's rows.
+func (tx *Tx) planned() bool { return tx.View.Planned() || tx.workspace != nil }
+
 // holdsOn reports whether the staged work is still right on another head.
 func (tx *Tx) holdsOn(ctx context.Context, head *scan.View) (bool, error) {
-	sameSchema := head.Schema.ID == tx.View.Schema.ID && head.Meta.LastColumnID() == tx.View.Meta.LastColumnID()
-	dependsOnRows := tx.View.Planned() || tx.schema != nil
-	if dependsOnRows && (!sameSchema || head.Meta.Version() != tx.View.Meta.Version()) {
+	switch {
+	case tx.empty:
+		return true, nil
+	case (tx.planned() || tx.schema != nil) && !tx.sameLayout(head):
+		return false, nil
+	case sameHead(head, tx.View):
+		return true, nil
+	case !tx.sameCheckpoints(head, ""):
+		return false, nil
+	case !tx.rewrite && !tx.planned():
+		return true, nil
+	case !tx.rewrite && !sameRows(tx.View, head):
 		return false, nil
 	}
-	if sameHead(head, tx.View) {
-		return true, nil
+	return tx.filesAreIntact(ctx, head)
+}
+
+func (tx *Tx) sameLayout(head *scan.View) bool {
+	was, is := tx.View.Meta, head.Meta
+	return head.Schema.ID == tx.View.Schema.ID && is.LastColumnID() == was.LastColumnID() && is.Version() == was.Version()
+}
+
+// sameCheckpoints reports whether head has those that the attempt has read, but for one.
+func (tx *Tx) sameCheckpoints(head *scan.View, except string) bool {
+	if len(tx.read) == 0 {
+		return true
 	}
 	checkpoints := Checkpoints(head)
 	for name, value := range tx.read {
-		if checkpoints[name] != value {
-			return false, nil
+		if checkpoints[name] != value && name != except {
+			return false
 		}
 	}
-	if !tx.rewrite {
-		return !tx.View.Planned(), nil
-	}
+	return true
+}
 
+// sameRows reports whether only compactions lead from one view to another.
+func sameRows(from, to *scan.View) bool {
+	for s := range to.Ancestors() {
+		if from.Snapshot != nil && s.SnapshotID == from.Snapshot.SnapshotID {
+			return true
+		}
+		if scan.Operation(s) != table.OpReplace {
+			break
+		}
+	}
+	return false
+}
+
+// filesAreIntact reports whether the data files that the work removes, or deletes
+// from, are live on head and have the same deletes.
+func (tx *Tx) filesAreIntact(ctx context.Context, head *scan.View) (bool, error) {
+	touched := maps.Clone(tx.removed)
+	if targets := tx.targets(); len(targets) > 0 {
+		before, err := tx.base().List(ctx)
+		if err != nil {
+			return false, err
+		}
+		for _, f := range before.Data {
+			if targets[f.FilePath()] {
+				touched[scan.ID(f)] = f
+			}
+		}
+	}
 	live, err := head.List(ctx)
 	if err != nil {
 		return false, err
 	}
 	intact := 0
 	for _, now := range live.Data {
-		if was := tx.removed[scan.ID(now)]; was != nil && slices.Equal(ids(was.Deletes), ids(now.Deletes)) {
+		if was := touched[scan.ID(now)]; was != nil && SameDeletes(was, now) {
 			intact++
 		}
 	}
-	return intact == len(tx.removed), nil
+	return intact == len(touched), nil
 }
+
+// targets returns the paths of the data files to which the staged delete files apply.
+func (tx *Tx) targets() map[string]bool {
+	paths := map[string]bool{}
+	for _, f := range tx.added {
+		paths[scan.Target(f)] = true
+	}
+	delete(paths, "")
+	return paths
+}
+
+// SameDeletes reports whether a data file has the same delete files in two listings.
+func SameDeletes(a, b *scan.File) bool { return slices.Equal(ids(a.Deletes), ids(b.Deletes)) }
 
 func ids(files []*scan.File) []string {
 	out := make([]string, len(files))
@@ -184,12 +264,7 @@ func (tx *Tx) obsolete(ctx context.Context, head *scan.View) (map[string]*scan.F
 	if err != nil {
 		return nil, err
 	}
-	replaced := map[string]bool{}
-	for _, f := range tx.added {
-		replaced[scan.Target(f)] = true
-	}
-	delete(replaced, "")
-
+	replaced := tx.targets()
 	needed := map[*scan.File]bool{}
 	for _, f := range live.Data {
 		if tx.removed[scan.ID(f)] != nil {
