@@ -1,3 +1,5 @@
+//go:build unix
+
 // Command merge is medallion's side of the merge benchmark, which compare.py
 // drives. It makes one measurement and prints it as JSON:
 //
@@ -7,6 +9,7 @@
 //	merge scan LAKE
 //	merge read LAKE
 //	merge lookup LAKE FILE
+//	merge time COMMAND...
 //
 // With CPUPROFILE set it writes a profile of the timed part to that file.
 package main
@@ -47,17 +50,24 @@ type measurement struct {
 
 func main() {
 	if len(os.Args) < 3 {
-		log.Fatal("usage: merge load|merge|compact|scan|read|lookup LAKE [FILE [MODE]]")
+		log.Fatal("usage: merge load|merge|compact|scan|read|lookup LAKE [FILE [MODE]], or merge time COMMAND...")
 	}
-	var args [4]string
-	copy(args[:], os.Args[1:])
-	m, err := measure(context.Background(), args[0], args[1], args[2], merge.Mode(args[3]))
+	m, err := run(os.Args[1:])
 	if err == nil {
 		err = json.NewEncoder(os.Stdout).Encode(m)
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func run(words []string) (measurement, error) {
+	if words[0] == "time" {
+		return timeProcess(words[1:])
+	}
+	var args [4]string
+	copy(args[:], words)
+	return measure(context.Background(), args[0], args[1], args[2], merge.Mode(args[3]))
 }
 
 func measure(ctx context.Context, verb, dir, path string, mode merge.Mode) (m measurement, err error) {

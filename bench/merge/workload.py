@@ -5,6 +5,7 @@ Keys are random, so file statistics cannot rule a key out. Events are in time or
 
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
@@ -36,9 +37,43 @@ class Workload:
         folder.mkdir(parents=True)
         self.base = self.new_events(int(ROWS_AT_SCALE_1 * scale), WEEK_START, WEEK_END)
         self.save("base", self.base)
+        self.save("empty", self.base.slice(0, 0))
+        self.save("keys", self.sample(self.base))
 
     def save(self, name: str, *parts: pa.Table) -> None:
         pq.write_table(pa.concat_tables(parts), self.folder / f"{name}.parquet", compression="zstd")
+
+    def sample(self, rows: pa.Table) -> pa.Table:
+        return rows.take(np.random.default_rng(2).choice(len(rows), 200, replace=False))
+
+    def texts(self) -> None:
+        """The table's rows as CSV and as JSON Lines."""
+        db = duckdb.connect()
+        db.execute("SET TimeZone = 'UTC'")
+        db.register("base", self.base)
+        db.execute("COPY base TO ?", [str(self.folder / "base.csv")])
+        db.execute("COPY base TO ? (FORMAT json)", [str(self.folder / "base.jsonl")])
+
+    def narrow(self) -> Path:
+        """A folder with as many rows, of nothing but a number as the key, the day and the version."""
+        folder = self.folder / "narrow"
+        folder.mkdir()
+        rows = self.base.select(["dt", "updated_at"]).add_column(0, "event_id", pa.array(self.random.permutation(len(self.base))))
+        self.save("narrow/base", rows)
+        self.save("narrow/keys", self.sample(rows))
+        return folder
+
+    def wide(self) -> Path:
+        """65,536 rows of 200 columns, in no order over 365 days."""
+        rows = 65_536
+        words = pa.array([f"word-{number}" for number in range(1000)])
+        days = pa.array(self.random.integers(20_000, 20_365, rows).astype(np.int32), pa.date32())
+        columns = {"id": np.arange(rows), "dt": days}
+        for number in range(198):
+            values = self.random.integers(0, 1_000_000, rows)
+            columns[f"c{number}"] = [values, values / 100, words.take(values % 1000)][number % 3]
+        self.save("wide", pa.table(columns))
+        return self.folder / "wide.parquet"
 
     def new_events(self, count: int, since: int, until: int) -> pa.Table:
         micros: npt.NDArray[np.int64] = np.sort(self.random.integers(since, until, count))

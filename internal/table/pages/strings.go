@@ -8,11 +8,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 )
 
-// A stride is how many bytes are copied at once. To copy a whole one for a short value is
-// quicker than to call for the exact length.
-type stride = [32]byte
-
-const strideSize = len(stride{})
+// strideSize is how many bytes are copied for any value up to that size. Two moves of a
+// register are quicker than a call for the exact length.
+const strideSize = 32
 
 // strings returns the offsets and bytes of the next rows, and their number.
 func (f *Flat) strings(length, budget int) (buffers [][]byte, rows int, err error) {
@@ -100,8 +98,9 @@ func appendPlain(data []byte, ends []int32, from *cursor) []byte {
 // copyValue copies size bytes, and may overwrite a stride of dst's capacity.
 func copyValue(dst, src []byte, size int) {
 	if size <= strideSize && cap(src) >= strideSize {
-		value := *(*stride)(src[:strideSize])
-		*(*stride)(dst[:strideSize]) = value
+		to, from := (*[strideSize]byte)(dst[:strideSize]), (*[strideSize]byte)(src[:strideSize])
+		*(*[16]byte)(to[:]) = [16]byte(from[:])
+		*(*[16]byte)(to[16:]) = [16]byte(from[16:])
 	} else {
 		copy(dst[:size], src)
 	}
