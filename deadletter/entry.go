@@ -25,15 +25,17 @@ type entry struct {
 	Trace   *trace
 }
 
-// brief returns the entry with only the [briefColumns].
-func (e *entry) brief() *entry {
-	return &entry{History: e.History, Letter: Letter{
-		ID:         e.ID,
-		RejectedAt: e.RejectedAt,
-		Attempts:   e.Attempts,
-		ReplayedAt: e.ReplayedAt,
-		Revision:   e.Revision,
-	}}
+// size returns about how much memory the entry takes.
+func (e *entry) size() int {
+	const fixed = 1024 // its structs, its history, and its short texts
+	size := fixed + len(e.Payload) + len(e.Header) + len(e.Reason)
+	if e.Raw != nil {
+		size += len(e.Raw.Payload) + len(e.Raw.Header)
+	}
+	if e.Trace != nil {
+		size += len(e.Trace.Source)
+	}
+	return size
 }
 
 type entryJSON struct {

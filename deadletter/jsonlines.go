@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/medallion/medallion/internal/rows/spool"
 	"github.com/medallion/medallion/internal/table/store"
 )
 
@@ -60,69 +61,99 @@ func (f folder) names() ([]string, error) {
 	}), err
 }
 
-// scan calls visit for every line of some files, up to its first error.
-func (f folder) scan(ctx context.Context, names []string, visit func(*entry) error) error {
-	for _, name := range names {
-		lines, err := f.ReadFile(f.dir + "/" + name)
-		if err := errors.Join(err, ctx.Err()); err != nil {
+// scan calls visit for every letter in a file, with its number, up to the first error.
+func (f folder) scan(ctx context.Context, name string, visit func(number int64, e *entry) error) error {
+	lines, err := f.ReadFile(f.dir + "/" + name)
+	if err := errors.Join(err, ctx.Err()); err != nil {
+		return err
+	}
+	entries, err := parseEntries(lines)
+	if err != nil {
+		return fmt.Errorf("file %q: %w", name, err)
+	}
+	for i, e := range entries {
+		if err := visit(int64(i), e); err != nil {
 			return err
-		}
-		entries, err := parseEntries(lines)
-		if err != nil {
-			return fmt.Errorf("file %q: %w", name, err)
-		}
-		for _, e := range entries {
-			if err := visit(e); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
 }
 
-// A survey is a folder's files, and the latest revision of each letter in brief.
-type survey struct {
-	folder
-	files  []string
-	latest map[string]*entry
+// list opens the folder, and returns its files.
+func (s folderStorage) list(ctx context.Context) (folder, []string, error) {
+	f, err := s.open(ctx)
+	if err != nil {
+		return f, nil, err
+	}
+	names, err := f.names()
+	return f, names, err
 }
 
-func (s folderStorage) survey(ctx context.Context) (found survey, err error) {
-	if found.folder, err = s.open(ctx); err != nil {
-		return found, err
-	}
-	if found.files, err = found.names(); err != nil {
-		return found, err
-	}
-	found.latest = map[string]*entry{}
-	return found, found.scan(ctx, found.files, func(e *entry) error {
-		if earlier := found.latest[e.ID]; earlier == nil || earlier.Revision < e.Revision {
-			found.latest[e.ID] = e.brief()
-		}
-		return nil
-	})
-}
-
-func (s folderStorage) briefs(ctx context.Context, visit func(*entry)) error {
-	found, err := s.survey(ctx)
-	for _, e := range found.latest {
-		visit(e)
+func (s folderStorage) briefs(ctx context.Context, visit func(*entry) error) error {
+	f, names, err := s.list(ctx)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = f.scan(ctx, names[i], func(_ int64, e *entry) error { return visit(e) })
 	}
 	return s.wrap(err)
 }
 
 func (s folderStorage) each(ctx context.Context, visit func(*entry) error) error {
-	found, err := s.survey(ctx)
-	if err != nil {
-		return s.wrap(err)
+	var mark bookmark
+	defer mark.reset()
+	return s.walk(ctx, &mark, visit)
+}
+
+func (s folderStorage) walk(ctx context.Context, mark *bookmark, visit func(*entry) error) error {
+	f, names, err := s.list(ctx)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = f.survey(ctx, mark, names[i])
 	}
-	return s.wrap(found.scan(ctx, found.files, func(e *entry) error {
-		if latest := found.latest[e.ID]; latest == nil || latest.Revision != e.Revision {
-			return nil
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = mark.visit(names[i], func() error { return f.scanLatest(ctx, mark, names[i], visit) })
+	}
+	return s.wrap(err)
+}
+
+// survey notes which letters have their latest revision so far in a file, unless mark
+// has seen the file.
+func (f folder) survey(ctx context.Context, mark *bookmark, name string) error {
+	if _, seen := mark.numbers[name]; seen {
+		return nil
+	}
+	file := int64(len(mark.numbers))
+	err := f.scan(ctx, name, func(number int64, e *entry) error {
+		return mark.latest.Update(e.ID, func(old spool.Value, has bool) spool.Value {
+			if has && old[0] >= int64(e.Revision) {
+				return old
+			}
+			return versionAt(file, number, e)
+		})
+	})
+	if err != nil {
+		mark.latest.Close() // It is made anew, without what the file has left in it.
+		mark.numbers = nil
+		return err
+	}
+	if mark.numbers == nil {
+		mark.numbers = map[string]int64{}
+	}
+	mark.numbers[name] = file
+	return nil
+}
+
+func versionAt(file, number int64, e *entry) spool.Value {
+	return spool.Value{int64(e.Revision), file<<32 | number}
+}
+
+// scanLatest calls visit for the letters whose latest revision is in a surveyed file.
+func (f folder) scanLatest(ctx context.Context, mark *bookmark, name string, visit func(*entry) error) error {
+	return f.scan(ctx, name, func(number int64, e *entry) error {
+		latest, _, err := mark.latest.Get(e.ID)
+		if err != nil || latest != versionAt(mark.numbers[name], number, e) {
+			return err
 		}
-		delete(found.latest, e.ID)
 		return visit(e)
-	}))
+	})
 }
 
 // deliver names files after the parcel, so whoever delivers it writes the same ones.

@@ -130,7 +130,8 @@ func (q *Queue) discard() {
 }
 
 func (q *Queue) reset() {
-	q.register, q.tally = nil, tally{}
+	q.dropRegister()
+	q.tally = tally{}
 	q.review, q.resumer = nil, nil
 }
 
@@ -243,11 +244,12 @@ func (q *Queue) Save(ctx context.Context) (medallion.State, error) {
 func (q *Queue) Publish(ctx context.Context) error {
 	q.seat.Lock()
 	defer q.seat.Unlock()
-	q.register = nil
+	q.dropRegister()
+	err := q.post.Publish(ctx)
 	if q.resumer != nil {
-		q.resumer.noteFailures(q.resumer.tried)
+		err = errors.Join(err, q.resumer.noteFailures(&q.resumer.mark))
 	}
-	return wrap(q.post.Publish(ctx))
+	return wrap(err)
 }
 
 // Stats implements [medallion.Reporter]. It counts new letters only or, in a stage's

@@ -44,7 +44,7 @@ type ReplayConfig struct {
 // Give its stage [Replay.Rejecter], or any other DeadLetters: a letter that is rejected
 // again stays, with its attempt counted, and the others are marked as replayed when
 // their rows commit. Replay one Stage's letters under one checkpoint name, and each
-// lands once.
+// lands once. A stage takes as many commits as it needs to hold few letters at a time.
 //
 // It sends a letter's payload. It sends [Letter.Raw] instead if the stage has the steps
 // that made the one of the other, unless that was just a decoder or there is a repair.
@@ -66,7 +66,7 @@ type Replay struct {
 
 	// A run that commits along the way reads again for the rest, and must not retry
 	// what it has just seen fail.
-	failed                  map[string]bool
+	mark                    bookmark
 	interrupted, continuing bool
 }
 
@@ -172,7 +172,7 @@ func (r *Replay) Restore(ctx context.Context, saved medallion.State, files medal
 	r.begin(r.seat.Attempt())
 	r.interrupted = false
 	if !r.continuing || r.seat.Attempt().Starting() {
-		r.failed = map[string]bool{}
+		r.mark.reset()
 	}
 	return wrap(r.post.restore(ctx, saved, files))
 }
@@ -193,8 +193,12 @@ func (r *Replay) Publish(ctx context.Context) error {
 	r.seat.Lock()
 	defer r.seat.Unlock()
 	r.continuing = r.interrupted
-	r.round.noteFailures(r.failed)
-	return wrap(r.post.Publish(ctx))
+	err := r.post.Publish(ctx)
+	if !r.continuing {
+		r.mark.reset()
+		return wrap(err)
+	}
+	return wrap(errors.Join(err, r.round.noteFailures(&r.mark)))
 }
 
 // Stats implements [medallion.Reporter]. DeadLetters counts those that failed again.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,17 +16,15 @@ import (
 	"github.com/medallion/medallion/internal/text/textfmt"
 )
 
-// One commit of a stage's own replay ends at whichever of these it reaches first.
-const (
-	groupRows  = 16 * replayRows
-	groupBytes = 8 * replayBytes
-)
-
 // A resumer is the [part.Letters] of a stage that replays itself. It lasts for that run.
 type resumer struct {
-	cfg   ReplayConfig
-	tried map[string]bool  // the letters that the run has tried, and that still wait
-	stuck map[string]error // those that it has found no way for
+	cfg  ReplayConfig
+	mark bookmark
+
+	// The letters that the run has found no way for, and why for the one with the least id.
+	stuck    int
+	stuckID  string
+	stuckWhy error
 
 	// The attempt at hand.
 	*round
@@ -42,44 +39,73 @@ func newResumer(queue Config, cfg ReplayConfig) (*resumer, error) {
 	if cfg.Clock == nil {
 		cfg.Clock = queue.Clock
 	}
-	return &resumer{cfg: cfg, tried: map[string]bool{}}, nil
+	return &resumer{cfg: cfg}, nil
 }
 
 func (r *resumer) begin(a *part.Attempt) {
 	r.round = &round{cfg: r.cfg, attempt: a}
 	r.router = &router{attempt: a}
-	r.stuck = map[string]error{}
 }
 
 // A group is the letters that take one way.
 type group struct {
 	way
 	members []member
-	bytes   int
+
+	// The members' rows. They come one at a time, and are joined to take less memory.
+	joined, singles []arrow.RecordBatch
 }
 
-// A member is a letter and its one row.
+// A member is a letter and the place of its row.
 type member struct {
 	*try
-	row arrow.RecordBatch
+	row batch.Ref
 }
 
-func (m member) Release() { m.row.Release() }
+// add takes over the batch of a letter's one row.
+func (g *group) add(ctx context.Context, t *try, row arrow.RecordBatch) error {
+	const maxSingles = 256
+	g.members = append(g.members, member{t, batch.Ref{Source: int32(len(g.joined)), Row: int32(len(g.singles))}})
+	g.singles = append(g.singles, row)
+	if len(g.singles) < maxSingles {
+		return nil
+	}
+	return g.joinSingles(ctx)
+}
+
+func (g *group) joinSingles(ctx context.Context) error {
+	if len(g.singles) == 0 {
+		return nil
+	}
+	rec, err := batch.Concat(ctx, g.singles)
+	if err != nil {
+		return err
+	}
+	batch.Release(g.singles)
+	g.joined, g.singles = append(g.joined, rec), nil
+	return nil
+}
+
+func (g *group) release() {
+	batch.Release(g.joined)
+	batch.Release(g.singles)
+}
 
 // Next implements [part.Letters].
 func (r *resumer) Next(ctx context.Context) (*part.Group, error) {
 	var g group
-	defer func() { batch.Release(g.members) }()
-	err := r.cfg.Sink.eachOf(ctx, r.cfg.Stage, func(e *entry) error {
-		if len(r.tries) >= groupRows || g.bytes >= groupBytes {
-			return errStopped
+	defer g.release()
+	err := r.cfg.Sink.storage.walk(ctx, &r.mark, func(e *entry) error {
+		if r.isFull() {
+			return errRoundFull
 		}
 		return r.gather(ctx, &g, e)
 	})
-	if err != nil || len(r.tries) == 0 {
+	if err != nil && !errors.Is(err, errRoundFull) || len(r.tries) == 0 {
 		return nil, wrap(err)
 	}
-	r.attempt.RetryLetters(func(ctx context.Context, bad medallion.Rejected) error { return r.retry(ctx, g.way, bad) })
+	way := g.way
+	r.attempt.RetryLetters(func(ctx context.Context, bad medallion.Rejected) error { return r.retry(ctx, way, bad) })
 	if err := r.forget(ctx, g.passed); err != nil {
 		return nil, wrap(err)
 	}
@@ -89,13 +115,17 @@ func (r *resumer) Next(ctx context.Context) (*part.Group, error) {
 
 // gather adds a letter to the round, unless it takes another way than the group.
 func (r *resumer) gather(ctx context.Context, g *group, e *entry) error {
-	if r.tried[e.ID] {
+	if e.Stage != r.cfg.Stage {
 		return nil
+	}
+	if done, err := r.mark.isDone(e.ID); done || err != nil {
+		return err
 	}
 	t, err := r.consider(ctx, e)
 	if t == nil {
 		return err
 	}
+	r.mark.comeBack()
 	if t.outcome != settled {
 		r.add(t)
 		return nil
@@ -109,22 +139,33 @@ func (r *resumer) gather(ctx context.Context, g *group, e *entry) error {
 	case err != nil && isFatal(ctx, err):
 		return err
 	case err != nil:
-		r.stuck[e.ID] = err
+		return r.noteStuck(e.ID, err)
 	case len(g.members) > 0 && !g.equal(way):
 		row.Release()
 	default:
 		r.add(t)
+		r.bytes += int(batch.Size(row))
 		g.way = way
-		g.members = append(g.members, member{t, row})
-		g.bytes += len(t.payload) + int(batch.Size(row))
+		return g.add(ctx, t, row)
 	}
 	return nil
 }
 
+func (r *resumer) noteStuck(id string, why error) error {
+	if r.stuck == 0 || id < r.stuckID {
+		r.stuckID, r.stuckWhy = id, why
+	}
+	r.stuck++
+	return r.mark.markDone(id)
+}
+
 // reader returns the rows of a group, in batches and in the order of their rejection.
 func (r *resumer) reader(ctx context.Context, g *group) (array.RecordReader, error) {
+	if err := g.joinSingles(ctx); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(g.members, func(a, b member) int { return a.RejectedAt.Compare(b.RejectedAt) })
-	rows, tries := make([]arrow.RecordBatch, len(g.members)), make([]*try, len(g.members))
+	rows, tries := make([]batch.Ref, len(g.members)), make([]*try, len(g.members))
 	for i, m := range g.members {
 		rows[i], tries[i] = m.row, m.try
 	}
@@ -132,7 +173,7 @@ func (r *resumer) reader(ctx context.Context, g *group) (array.RecordReader, err
 	defer func() { batch.Release(batches) }()
 	for start := 0; start < len(rows); start += replayRows {
 		end := min(start+replayRows, len(rows))
-		rec, err := r.join(ctx, g.way, rows[start:end], tries[start:end])
+		rec, err := r.join(ctx, g, rows[start:end], tries[start:end])
 		if err != nil {
 			return nil, err
 		}
@@ -149,11 +190,11 @@ func (r *resumer) reader(ctx context.Context, g *group) (array.RecordReader, err
 	return &groupReader{RecordReader: joined, round: r.round, tries: tries}, nil
 }
 
-// join makes one batch of single rows. A decoder is also given the columns that mark
-// replayed rows.
-func (r *resumer) join(ctx context.Context, w way, rows []arrow.RecordBatch, tries []*try) (arrow.RecordBatch, error) {
-	rec, err := batch.Concat(ctx, rows)
-	if err != nil || !w.decodes {
+// join makes one batch of some rows of a group. A decoder is also given the columns that
+// mark replayed rows.
+func (r *resumer) join(ctx context.Context, g *group, rows []batch.Ref, tries []*try) (arrow.RecordBatch, error) {
+	rec, err := batch.GatherRows(ctx, g.joined, rows)
+	if err != nil || !g.decodes {
 		return rec, err
 	}
 	defer rec.Release()
@@ -201,12 +242,12 @@ func (r *resumer) retry(ctx context.Context, w way, bad medallion.Rejected) erro
 	return nil
 }
 
-// Err implements [part.Letters].
+// Err implements [part.Letters]. It ends the run.
 func (r *resumer) Err() error {
-	if len(r.stuck) == 0 {
+	r.mark.reset()
+	if r.stuck == 0 {
 		return nil
 	}
-	id := slices.Min(slices.Collect(maps.Keys(r.stuck)))
 	return fmt.Errorf("deadletter: %s could not be replayed, and any others were; letter %s: %w",
-		textfmt.Count(len(r.stuck), "letter"), id, r.stuck[id])
+		textfmt.Count(r.stuck, "letter"), r.stuckID, r.stuckWhy)
 }

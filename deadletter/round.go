@@ -20,6 +20,12 @@ const (
 	replayBytes = 8 << 20
 )
 
+// One commit of a stage's replay ends at whichever of these it reaches first.
+var (
+	roundLetters = 16 * replayRows
+	roundBytes   = 8 * replayBytes
+)
+
 // A try is one letter in one commit of a replay.
 type try struct {
 	*entry
@@ -40,6 +46,7 @@ type round struct {
 
 	mu    sync.Mutex
 	tries []*try
+	bytes int               // about what they take
 	batch arrow.RecordBatch // the last that was handed out; only compared
 	rows  []*try            // its rows
 }
@@ -83,6 +90,13 @@ func (r *round) add(t *try) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.tries = append(r.tries, t)
+	r.bytes += t.size() + len(t.payload)
+}
+
+func (r *round) isFull() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.tries) >= roundLetters || r.bytes >= roundBytes
 }
 
 // forget sets aside the state of the steps that the round's rows have passed before.
@@ -176,15 +190,19 @@ func (r *round) post(ctx context.Context, p *post) error {
 	return nil
 }
 
-// noteFailures adds to ids those of the letters that still wait.
-func (r *round) noteFailures(ids map[string]bool) {
+// noteFailures keeps the run from trying the letters again that still wait.
+func (r *round) noteFailures(mark *bookmark) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.tries {
-		if t.outcome == waiting {
-			ids[t.ID] = true
+		if t.outcome != waiting {
+			continue
+		}
+		if err := mark.markDone(t.ID); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // failed counts the letters that still wait.

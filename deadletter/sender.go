@@ -46,9 +46,11 @@ func newSender(ctx context.Context, r *Replay) *sender {
 	return &sender{Replay: r, ctx: ctx, now: timeOf(r.cfg.Clock), stops: stops}
 }
 
+var errRoundFull = errors.New("the commit has enough letters")
+
 func (s *sender) batches(yield func(arrow.RecordBatch, error) bool) {
 	s.interrupted = true
-	err := s.cfg.Sink.storage.each(s.ctx, func(e *entry) error {
+	err := s.cfg.Sink.storage.walk(s.ctx, &s.mark, func(e *entry) error {
 		if err := s.gather(e); err != nil {
 			return err
 		}
@@ -57,6 +59,10 @@ func (s *sender) batches(yield func(arrow.RecordBatch, error) bool) {
 		}
 		return s.emit(yield)
 	})
+	if errors.Is(err, errRoundFull) {
+		s.round.attempt.More.Store(true)
+		err = nil
+	}
 	if err == nil && len(s.rows) > 0 {
 		err = s.emit(yield)
 	}
@@ -82,13 +88,20 @@ func (s *sender) emit(yield func(arrow.RecordBatch, error) bool) error {
 
 // gather notes a try at a letter, and adds its row if it has one to send.
 func (s *sender) gather(e *entry) error {
-	if e.Stage != s.cfg.Stage || s.failed[e.ID] {
+	if e.Stage != s.cfg.Stage {
 		return nil
+	}
+	if done, err := s.mark.isDone(e.ID); done || err != nil {
+		return err
+	}
+	if a := s.round.attempt; a != nil && a.Probe != nil && s.round.isFull() { // Only a stage commits again.
+		return errRoundFull
 	}
 	t, err := s.round.consider(s.ctx, e)
 	if t == nil {
 		return err
 	}
+	s.mark.comeBack()
 	if t.outcome != settled {
 		s.round.add(t)
 		return nil

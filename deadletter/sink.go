@@ -15,8 +15,13 @@ type storage interface {
 	// each calls f for the latest revision of every letter, up to its first error.
 	each(ctx context.Context, f func(*entry) error) error
 
-	// briefs is each for letters that need have no more than the [briefColumns].
-	briefs(ctx context.Context, f func(*entry)) error
+	// walk is each for a replay. It begins with the files of the oldest letters, and
+	// leaves out those that mark has no more use for.
+	walk(ctx context.Context, mark *bookmark, f func(*entry) error) error
+
+	// briefs is each for letters that need have no more than the [briefColumns]. It may
+	// give earlier revisions too.
+	briefs(ctx context.Context, f func(*entry) error) error
 
 	// deliver stores the letters of p that are new, or of a higher revision. It can be
 	// repeated, and raced, with the same result.

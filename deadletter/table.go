@@ -1,14 +1,18 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/structs"
@@ -75,49 +79,78 @@ func (s tableStorage) each(ctx context.Context, f func(*entry) error) error {
 	return s.wrap(eachEntry(ctx, view.Read(ctx, files.Data, view.Schema, nil), f))
 }
 
-func eachEntry(ctx context.Context, rows batch.Seq, f func(*entry) error) error {
-	return batch.Each(rows, func(rec arrow.RecordBatch) error {
-		entries, err := decodeEntries(ctx, rec)
-		for i := 0; i < len(entries) && err == nil; i++ {
-			err = f(entries[i])
-		}
-		return err
-	})
-}
-
-// eachIn reads those of some columns that the table has, file by file.
-func eachIn(ctx context.Context, view *scan.View, names []string, f func(*scan.File, batch.Seq) error) error {
-	absent := func(name string) bool {
-		_, has := view.Schema.FindFieldByName(name)
-		return !has
-	}
-	columns, err := scan.Select(view.Schema, slices.DeleteFunc(slices.Clone(names), absent)...)
-	if err != nil {
-		return err
-	}
-	files, err := view.List(ctx)
-	if err != nil {
-		return err
-	}
-	for _, file := range files.Data {
-		if err := f(file, view.Live(ctx, file, columns)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s tableStorage) briefs(ctx context.Context, f func(*entry)) error {
+func (s tableStorage) walk(ctx context.Context, mark *bookmark, f func(*entry) error) error {
 	view, err := s.load(ctx)
 	if err != nil {
 		return s.wrap(err)
 	}
-	return s.wrap(eachIn(ctx, view, briefColumns, func(_ *scan.File, rows batch.Seq) error {
-		return eachEntry(ctx, rows, func(e *entry) error {
-			f(e)
-			return nil
+	files, err := oldestFirst(ctx, view)
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = mark.visit(files[i].FilePath(), func() error {
+			return eachEntry(ctx, view.Live(ctx, files[i], view.Schema), f)
 		})
-	}))
+	}
+	return s.wrap(err)
+}
+
+// oldestFirst returns a table's files by when their first letter was rejected, where
+// their bounds tell. A file that was written again so keeps its place.
+func oldestFirst(ctx context.Context, view *scan.View) ([]*scan.File, error) {
+	files, err := view.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	column, _ := view.Schema.FindFieldByName("rejected_at")
+	since := func(f *scan.File) int64 {
+		if bound := f.LowerBoundValues()[column.ID]; len(bound) == 8 {
+			return int64(binary.LittleEndian.Uint64(bound))
+		}
+		return math.MinInt64
+	}
+	byAge := func(a, b *scan.File) int { return cmp.Compare(since(a), since(b)) }
+	return slices.SortedStableFunc(slices.Values(files.Data), byAge), nil
+}
+
+func eachEntry(ctx context.Context, rows batch.Seq, f func(*entry) error) error {
+	return batch.Each(rows, func(rec arrow.RecordBatch) error {
+		for start, end := range batch.Spans(rec, replayRows, replayBytes) {
+			some := rec.NewSlice(start, end)
+			entries, err := decodeEntries(ctx, some)
+			some.Release()
+			for i := 0; i < len(entries) && err == nil; i++ {
+				err = f(entries[i])
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// present returns those of some columns that the table has.
+func present(view *scan.View, names ...string) (*iceberg.Schema, error) {
+	absent := func(name string) bool {
+		_, has := view.Schema.FindFieldByName(name)
+		return !has
+	}
+	return scan.Select(view.Schema, slices.DeleteFunc(slices.Clone(names), absent)...)
+}
+
+func (s tableStorage) briefs(ctx context.Context, f func(*entry) error) error {
+	view, err := s.load(ctx)
+	if err != nil {
+		return s.wrap(err)
+	}
+	columns, err := present(view, briefColumns...)
+	if err != nil {
+		return s.wrap(err)
+	}
+	files, err := view.List(ctx)
+	if err != nil {
+		return s.wrap(err)
+	}
+	return s.wrap(eachEntry(ctx, view.Read(ctx, files.Data, columns, nil), f))
 }
 
 // receipts returns the names of the last parcels from one sender. They spare a run

@@ -11,42 +11,24 @@ import (
 	"github.com/medallion/medallion/internal/rows/origin"
 )
 
-// A register is what a queue knows of the letters in its sink and its outbox.
-type register struct {
-	byID map[string]known // and by alias
-
-	// occurrences counts the rows of this attempt that would have had each id.
-	occurrences map[string]int
-}
-
-type known struct {
-	standing
-	id      string
-	old     bool   // whether it has no history, as in release 1
-	brief   *entry // nil unless the letter may have to be revised
-	revised bool   // whether this attempt has made or revised it
-}
-
 func (q *Queue) loadRegister(ctx context.Context) error {
 	if q.register != nil {
 		return nil
 	}
-	r := &register{byID: map[string]known{}, occurrences: map[string]int{}}
-	err := q.cfg.Sink.storage.briefs(ctx, func(e *entry) {
-		h := e.history()
-		k := known{standing: e.standing(q.seat.Attempt()), id: e.ID, old: h.rejectedIn("")}
-		if k.status != settled || k.foreign {
-			k.brief = e
-		}
-		r.byID[e.ID] = k
-		if h.Alias != "" {
-			r.byID[h.Alias] = k
-		}
-	})
-	if err == nil {
-		q.register = r
+	r := newRegister(q.seat.Attempt())
+	if err := q.cfg.Sink.storage.briefs(ctx, r.load); err != nil {
+		r.close()
+		return err
 	}
-	return err
+	q.register = r
+	return nil
+}
+
+func (q *Queue) dropRegister() {
+	if q.register != nil {
+		q.register.close()
+		q.register = nil
+	}
 }
 
 // take makes a letter of a record, unless that has one.
@@ -64,14 +46,10 @@ func (q *Queue) take(ctx context.Context, r medallion.Rejected) error {
 		}
 	}
 
-	place, oldPlace := q.placesOf(r, link)
-	e.ID = q.idAt(place, r, link)
-	k, isKnown := q.register.byID[e.ID]
-	if !isKnown {
-		k = q.register.byID[idOf(q.cfg.Stage, r, oldPlace)]
-		isKnown = k.old
-	}
+	k, isKnown, err := q.identify(e, r, link)
 	switch {
+	case err != nil:
+		return err
 	case isKnown:
 		return q.takeAgain(ctx, e, k, link.Passed)
 	case q.review != nil && q.review.adopt(e, link.Passed):
@@ -86,8 +64,22 @@ func (q *Queue) take(ctx context.Context, r medallion.Rejected) error {
 	if err := q.post.add(ctx, e); err != nil {
 		return err
 	}
-	q.register.byID[e.ID] = known{id: e.ID, revised: true}
-	return nil
+	return q.register.add(e.ID)
+}
+
+// identify gives e its id, and returns the letter that its record already has, if any.
+func (q *Queue) identify(e *entry, r medallion.Rejected, link origin.Link) (k known, isKnown bool, err error) {
+	place, oldPlace := q.placesOf(r, link)
+	if e.ID, err = q.idAt(place, r, link); err != nil {
+		return k, false, err
+	}
+	if k, isKnown, err = q.register.find(e.ID); err != nil || isKnown {
+		return k, isKnown, err
+	}
+	if oldID := idOf(q.cfg.Stage, r, oldPlace); oldID != e.ID {
+		k, _, err = q.register.find(oldID)
+	}
+	return k, k.old, err
 }
 
 // placesOf returns what tells a record from others with the same payload, today and in
@@ -116,21 +108,24 @@ func (q *Queue) placesOf(r medallion.Rejected, link origin.Link) (place, oldPlac
 // idAt returns the id of a record. Rows that are known to be distinct get distinct ids
 // even if their places are equal: those of one attempt, and those that a source gives
 // only once under an origin that may be a mere column of that name.
-func (q *Queue) idAt(place string, r medallion.Rejected, link origin.Link) string {
+func (q *Queue) idAt(place string, r medallion.Rejected, link origin.Link) (string, error) {
 	first := idOf(q.cfg.Stage, r, place)
 	if !link.IsRow {
-		return first
+		return first, nil
 	}
 	isDoubtful := r.Origin != "" && !origin.IsPlace(r.Origin) && !origin.IsPlace(link.Origin())
 	isNew := isDoubtful && q.seat.Attempt().Advancing()
 	for {
+		n, err := q.register.count(first)
 		id := first
-		q.register.occurrences[first]++
-		if n := q.register.occurrences[first]; n > 1 {
-			id = idOf(q.cfg.Stage, r, place+"*"+strconv.Itoa(n))
+		if n > 1 {
+			id = idOf(q.cfg.Stage, r, place+"*"+strconv.FormatInt(n, 10))
 		}
-		if k := q.register.byID[id]; !isNew || !k.own {
-			return id
+		if err != nil || !isNew {
+			return id, err
+		}
+		if k, _, err := q.register.find(id); err != nil || !k.own {
+			return id, err
 		}
 	}
 }
@@ -144,14 +139,16 @@ func (q *Queue) takeAgain(ctx context.Context, e *entry, k known, passed []strin
 	}
 	isBack := k.status == withdrawn || k.foreign
 	passedMore := q.review == nil && !k.old && !slices.Equal(union(passed, k.passed), k.passed)
-	if k.revised || k.brief == nil || !isBack && !passedMore {
+	isSettled := k.status == settled && !k.foreign
+	if k.revised || isSettled || !isBack && !passedMore {
 		return nil
 	}
 	if q.review != nil {
 		q.review.again[k.id] = recurrence{revised: true}
 	}
-	k.revised = true
-	q.register.byID[e.ID], q.register.byID[k.id] = k, k
+	if err := q.register.revise(k, e.ID); err != nil {
+		return err
+	}
 
 	e.ID, e.RejectedAt = k.id, k.brief.RejectedAt
 	e.Attempts, e.Revision = k.brief.Attempts, k.brief.Revision

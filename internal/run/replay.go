@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,10 +19,10 @@ func (j Job) Replay(ctx context.Context, request any) (medallion.Stats, error) {
 	j.Rows, j.Interval = 0, 0
 	shared := &part.Replay{Request: request}
 	stats, err := j.repeat(ctx, func(p *pass) work { return replay{p, shared} })
-	if err != nil {
-		return stats, err
+	if shared.Letters != nil {
+		err = cmp.Or(err, shared.Letters.Err())
 	}
-	return stats, shared.Letters.Err()
+	return stats, err
 }
 
 type replay struct {

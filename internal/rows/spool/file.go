@@ -22,20 +22,37 @@ func NewFile(dir string) *File { return &File{dir: dir} }
 
 func (f *File) Write(p []byte) (int, error) {
 	if f.file == nil {
-		file, err := os.CreateTemp(f.dir, "medallion-spill-*")
+		file, err := createTemp(f.dir)
 		if err != nil {
-			return 0, fmt.Errorf("spilling to disk: %w", err)
+			return 0, err
 		}
-		// Where an open file can be unlinked, not even a kill leaves it behind.
-		_ = os.Remove(file.Name())
 		f.file, f.buf = file, bufio.NewWriterSize(file, 64<<10)
 	}
 	n, err := f.buf.Write(p)
 	f.size += int64(n)
+	return n, spillError(err)
+}
+
+func createTemp(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, "medallion-spill-*")
 	if err != nil {
-		err = fmt.Errorf("spilling to disk: %w", err)
+		return nil, spillError(err)
 	}
-	return n, err
+	// Where an open file can be unlinked, not even a kill leaves it behind.
+	_ = os.Remove(file.Name())
+	return file, nil
+}
+
+func remove(file *os.File) {
+	_ = file.Close()
+	_ = os.Remove(file.Name())
+}
+
+func spillError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("spilling to disk: %w", err)
 }
 
 // An Extent is a stretch of a [File].
@@ -59,8 +76,7 @@ func (f *File) Section(e Extent) *io.SectionReader {
 // Close removes the file.
 func (f *File) Close() {
 	if f.file != nil {
-		_ = f.file.Close()
-		_ = os.Remove(f.file.Name())
+		remove(f.file)
 		f.file = nil
 	}
 }

@@ -1,5 +1,6 @@
 // Package spool keeps a stream of batches so that it can be read again, in
-// memory up to a budget and in a temporary file beyond it.
+// memory up to a budget and in a temporary file beyond it. Its [Map] does the
+// same for keys.
 package spool
 
 import (
