@@ -145,7 +145,7 @@ func TestConflictOnTheTargetRepeatsOnlyTheWrite(t *testing.T) {
 		return medallion.Stats{Dropped: map[string]int64{"rule": 7}}, work.Commit(ctx, func(tx *lake.Table) error {
 			writes++
 			if writes == 1 {
-				_, err := lake.AppendStructs(ctx, s.gold, []total{{june(9), 1}})
+				_, err := lake.AppendStructs(ctx, s.gold, []total{{june(3), 1}})
 				require.NoError(t, err)
 			}
 			_, err := lake.ReplaceStructs(ctx, tx, work.Filter("day"), []total{{june(3), 10}})

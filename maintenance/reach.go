@@ -80,9 +80,12 @@ func statisticsFiles(meta table.Metadata) (locations []string) {
 func namedStateFiles(
 	meta table.Metadata, snapshots map[int64]*table.Snapshot,
 ) (locations map[string]bool, complete bool) {
+	locations, complete = map[string]bool{}, true
 	records := map[string]bool{}
 	add := func(props iceberg.Properties) {
-		for _, text := range commit.StoredCheckpoints(props) {
+		values, err := commit.StoredCheckpoints(props)
+		complete = complete && err == nil
+		for _, text := range values {
 			records[text] = true
 		}
 	}
@@ -94,7 +97,6 @@ func namedStateFiles(
 	}
 	delete(records, commit.Lost)
 
-	locations, complete = map[string]bool{}, true
 	dir := store.SideLocation(meta, state.Kind, "")
 	for text := range records {
 		record, err := state.Parse(text)

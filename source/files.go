@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -72,7 +71,8 @@ type Files struct {
 	text     textfile.Config
 	seat     *part.Seat
 	position filesPosition
-	saved    []byte // nil once the position has moved on from it
+	layers   layers
+	saved    medallion.State // with no Value once the position has moved on from it
 }
 
 // NewFiles returns a source that has read nothing yet.
@@ -98,7 +98,7 @@ func NewFiles(cfg FilesConfig) (*Files, error) {
 func (s *Files) Name() string { return "source.files" }
 
 // Restore implements [medallion.Participant].
-func (s *Files) Restore(ctx context.Context, saved medallion.State, _ medallion.StateFiles) error {
+func (s *Files) Restore(ctx context.Context, saved medallion.State, files medallion.StateFiles) (err error) {
 	s.seat.Lock()
 	defer s.seat.Unlock()
 	if err := s.seat.Join(ctx); err != nil {
@@ -107,12 +107,9 @@ func (s *Files) Restore(ctx context.Context, saved medallion.State, _ medallion.
 	if a := s.seat.Attempt(); a.Replaying() {
 		s.describe(a.Replay)
 	}
-	s.position = newFilesPosition()
-	s.saved = saved.Value
-	if err := parsePosition(saved.Value, &s.position); err != nil {
-		return err
-	}
-	return s.position.check()
+	s.saved = saved
+	s.position, err = s.layers.restore(ctx, saved.Value, files)
+	return err
 }
 
 // describe tells a stage's replay how to make the source's rows of dead letters.
@@ -131,14 +128,13 @@ func (s *Files) describe(replay *part.Replay) {
 }
 
 // Save implements [medallion.Participant].
-func (s *Files) Save(context.Context) (medallion.State, error) {
+func (s *Files) Save(ctx context.Context) (medallion.State, error) {
 	s.seat.Lock()
 	defer s.seat.Unlock()
-	if s.saved != nil || len(s.position.Files)+len(s.position.Earlier) == 0 {
-		return medallion.State{Value: s.saved}, nil
+	if s.saved.Value != nil || len(s.position.Files)+len(s.position.Earlier) == 0 {
+		return s.saved, nil
 	}
-	value, err := json.Marshal(s.position)
-	return medallion.State{Value: value}, err
+	return s.layers.save(ctx, s.position)
 }
 
 // Read implements [medallion.Source].
@@ -214,7 +210,7 @@ func (s *Files) readFile(
 		}
 		progress.Position, progress.Partial = c.after, true
 		s.position.Files[in.name] = progress
-		s.saved = nil
+		s.saved = medallion.State{}
 		if !batch.Lend(yield, c.rec, nil) {
 			return false, nil
 		}

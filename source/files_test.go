@@ -238,6 +238,6 @@ func TestStoredPositionsOpenAndNewerOnesAreRefused(t *testing.T) {
 	assert.JSONEq(t, string(stored), string(must(table.Save(t.Context())).Value))
 
 	for _, s := range []resumable{table, must(source.NewFiles(source.FilesConfig{Path: dir}))} {
-		assert.ErrorContains(t, s.Restore(t.Context(), medallion.State{Value: []byte(`{"format":2}`)}, nil), "format 2")
+		assert.ErrorContains(t, s.Restore(t.Context(), medallion.State{Value: []byte(`{"format":3}`)}, nil), "format 3")
 	}
 }

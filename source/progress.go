@@ -14,7 +14,7 @@ import (
 )
 
 // A filesPosition is what a [Files] has read. Release 1 stored only Format and
-// Files, and still reads those rightly.
+// Files, and still reads those rightly. It refuses [layeredFormat].
 type filesPosition struct {
 	Format int `json:"format"`
 
@@ -27,10 +27,32 @@ type filesPosition struct {
 	// Earlier has, by folder, the files that were read under another Path and have
 	// not been listed since.
 	Earlier map[string]map[string]fileProgress `json:"earlier,omitempty"`
+
+	// Layers names the state files that have the rest of a stored position, oldest first.
+	Layers []string `json:"layers,omitempty"`
 }
 
 func newFilesPosition() filesPosition {
 	return filesPosition{Format: positionFormat, Files: map[string]fileProgress{}}
+}
+
+// positionOf returns the position that has some entries, as of a Path.
+func positionOf(folder, pattern string, entries map[place]fileProgress) filesPosition {
+	p := newFilesPosition()
+	p.Folder = folder
+	p.Pattern = pattern
+	p.Earlier = map[string]map[string]fileProgress{}
+	for at, progress := range entries {
+		switch {
+		case at.folder == folder:
+			p.Files[at.name] = progress
+		case p.Earlier[at.folder] == nil:
+			p.Earlier[at.folder] = map[string]fileProgress{at.name: progress}
+		default:
+			p.Earlier[at.folder][at.name] = progress
+		}
+	}
+	return p
 }
 
 // check refuses a stored position that no reader can have reached.

@@ -307,20 +307,5 @@ func (r *recognition) position() filesPosition {
 		progress.Target = r.target(r.files[i])
 		entries[place{r.folder, r.files[i].name}] = progress
 	}
-
-	p := newFilesPosition()
-	p.Folder = r.folder
-	p.Pattern = r.pattern
-	p.Earlier = map[string]map[string]fileProgress{}
-	for at, progress := range entries {
-		switch {
-		case at.folder == r.folder:
-			p.Files[at.name] = progress
-		case p.Earlier[at.folder] == nil:
-			p.Earlier[at.folder] = map[string]fileProgress{at.name: progress}
-		default:
-			p.Earlier[at.folder][at.name] = progress
-		}
-	}
-	return p
+	return positionOf(r.folder, r.pattern, entries)
 }

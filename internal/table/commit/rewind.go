@@ -30,7 +30,11 @@ func (t *Table) Rewind(ctx context.Context, to *scan.View) ([]table.Update, erro
 		}
 		return req.updates, nil
 	}
-	set, stale := checkpointProperties(to, nil)
+	checkpoints, err := recordCheckpoints(to, nil)
+	if err != nil {
+		return nil, err
+	}
+	set, stale := checkpoints.properties, checkpoints.stale
 	maps.Copy(set, to.RollbackProperties(t.Now()))
 	updates := []table.Update{MoveMain(to.Meta, to.Snapshot.SnapshotID)}
 	if len(set) > 0 {

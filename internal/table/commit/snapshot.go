@@ -63,10 +63,13 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 		return nil, err
 	}
 
-	checkpoints, stale := checkpointProperties(head, tx.written)
+	checkpoints, err := recordCheckpoints(head, tx.written)
+	if err != nil {
+		return nil, err
+	}
 	summary := summarize(head.Snapshot, tx.added, removed, tx.rewrite || tx.empty)
 	maps.Copy(summary.Properties, tx.summary)
-	maps.Copy(summary.Properties, checkpoints)
+	maps.Copy(summary.Properties, checkpoints.summary)
 	summary.Properties[scan.TimeKey] = strconv.FormatInt(now.UnixMilli(), 10)
 	snapshot := &table.Snapshot{
 		SnapshotID: id, SequenceNumber: req.sequence, ManifestList: req.list, Summary: summary, SchemaID: &schema.ID,
@@ -79,7 +82,7 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 		return nil, err
 	}
 
-	props := checkpoints
+	props := checkpoints.properties
 	maps.Copy(props, tx.props)
 	props[ledgerKey] = extendLedger(head.Meta, ledgerEntry{req.sequence, id})
 	req.updates = append(req.updates,
@@ -87,8 +90,8 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 		MoveMain(head.Meta, id),
 		table.NewSetPropertiesUpdate(props),
 	)
-	if len(stale) > 0 {
-		req.updates = append(req.updates, table.NewRemovePropertiesUpdate(stale))
+	if len(checkpoints.stale) > 0 {
+		req.updates = append(req.updates, table.NewRemovePropertiesUpdate(checkpoints.stale))
 	}
 	return req, errors.Join(tx.View.FS.Sync(ctx), req.fs.Sync(ctx))
 }

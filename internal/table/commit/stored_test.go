@@ -36,7 +36,23 @@ func TestStoredMetadataOpens(t *testing.T) {
 
 	assert.Contains(t, Checkpoints(view)["silver.sales"], `\"sequence\":2`)
 	assert.Contains(t, Checkpoints(view.At(&meta.Snapshots()[0], view.Schema))["silver.sales"], `\"sequence\":1`)
-	assert.Equal(t, Checkpoints(view), StoredCheckpoints(meta.Properties()))
+	newest, err := StoredCheckpoints(meta.Properties())
+	require.NoError(t, err)
+	assert.Equal(t, Checkpoints(view), newest)
+}
+
+func TestStoredPackOpensAndANewerOneIsRefused(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile("testdata/pack-2.json")
+	require.NoError(t, err)
+	values, err := StoredCheckpoints(map[string]string{packKey: string(text), checkpointPrefix + "b": "newer"})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"a": `{"format":1,"parts":{}}`, "b": "newer"}, values)
+
+	_, err = StoredCheckpoints(map[string]string{packKey: `{"format":3}`})
+	require.ErrorContains(t, err, "format 3")
+	_, err = StoredCheckpoints(map[string]string{packKey: strings.Replace(string(text), "KLUv", "AAAA", 1)})
+	require.ErrorContains(t, err, "cannot be read")
 }
 
 func TestStoredHoldWithANextSnapshotOpens(t *testing.T) {
