@@ -78,7 +78,6 @@ func (l *landing) try(ctx context.Context) (step, error) {
 	if failure == nil {
 		failure = l.send(ctx, req)
 	}
-	l.queue.remember(l.head)
 	if failure == nil || errors.Is(failure, errWouldAlter) {
 		return nil, failure
 	}
@@ -190,8 +189,6 @@ func (l *landing) look(ctx context.Context, failure error) error {
 	if !known {
 		return errors.Join(failure, errors.New("the table's history does not show its outcome"))
 	}
-	now.Recall(l.head.Remember())
-	now.Recall(l.queue.manifests.Load())
 	l.head, l.over = now, landed
 	return nil
 }
@@ -227,7 +224,7 @@ func (t *Table) settle(ctx context.Context) (view *scan.View, err error) {
 	for attempt := range maxFailures {
 		var loaded *table.Table
 		if loaded, err = t.catalog.LoadTable(loadCtx, t.ident); err == nil {
-			return viewOf(context.WithoutCancel(ctx), loaded) // Object stores keep the context.
+			return t.viewOf(context.WithoutCancel(ctx), loaded) // Object stores keep the context.
 		}
 		_ = sleep(loadCtx, 20*time.Millisecond<<attempt)
 	}

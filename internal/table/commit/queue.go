@@ -25,7 +25,8 @@ type queue struct {
 	// sequence is that of the last snapshot that has landed from here.
 	sequence atomic.Int64
 
-	manifests atomic.Pointer[scan.Memory]
+	// manifests is shared by the table's views, which also read without a turn.
+	manifests *scan.Memory
 
 	mu      sync.Mutex
 	holder  *turn
@@ -54,7 +55,7 @@ func (t *Table) queueFor(meta table.Metadata) *queue {
 	defer queues.Unlock()
 	q := queues.byTable[key].Value()
 	if q == nil {
-		q = &queue{}
+		q = &queue{manifests: scan.NewMemory()}
 		queues.byTable[key] = weak.Make(q)
 		runtime.AddCleanup(q, forgetQueue, key)
 	}
@@ -73,13 +74,6 @@ func forgetQueue(key string) {
 // outdates reports whether a commit from this process has landed since a view was loaded.
 func (q *queue) outdates(view *scan.View) bool {
 	return q.sequence.Load() > view.Meta.LastSequenceNumber()
-}
-
-// remember keeps a view's parsed manifests for the table's next writer.
-func (q *queue) remember(view *scan.View) {
-	if m := view.Remember(); m != nil {
-		q.manifests.Store(m)
-	}
 }
 
 // take waits for a turn, which the caller ends. The context that it returns is for the

@@ -35,7 +35,6 @@ type Supervisor func(w *Write) error
 func (tx *Tx) Workspace() *scan.View {
 	if tx.workspace == nil {
 		tx.workspace = viewWith(tx.View, tx.View.FS)
-		tx.workspace.Recall(tx.table.queueFor(tx.View.Meta).manifests.Load())
 	}
 	return tx.workspace
 }
@@ -50,8 +49,7 @@ func (tx *Tx) base() *scan.View {
 
 func viewWith(view *scan.View, fs *store.FS) *scan.View {
 	other := scan.Current(view.Meta, fs)
-	other.Location = view.Location
-	other.Recall(view.Remember())
+	other.Location, other.Memory = view.Location, view.Memory
 	return other
 }
 
@@ -81,8 +79,7 @@ func (tx *Tx) repairOn(ctx context.Context, head *scan.View, outpaced bool) erro
 		return errors.New("the work cannot be repaired")
 	}
 	tx.scrapped = tx.added
-	tx.View, tx.workspace = viewWith(head, tx.View.FS), nil
-	tx.Workspace().Recall(head.Remember())
+	tx.View, tx.workspace = viewWith(head, tx.View.FS), viewWith(head, tx.View.FS)
 	tx.added, tx.removed = nil, map[string]*scan.File{}
 	tx.swapped, tx.outpaced = false, outpaced
 	delete(tx.read, tx.supervised)

@@ -114,10 +114,10 @@ func (t *Table) Load(ctx context.Context) (*scan.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return viewOf(ctx, loaded)
+	return t.viewOf(ctx, loaded)
 }
 
-func viewOf(ctx context.Context, loaded *table.Table) (*scan.View, error) {
+func (t *Table) viewOf(ctx context.Context, loaded *table.Table) (*scan.View, error) {
 	base, err := loaded.FS(ctx)
 	if err != nil {
 		return nil, err
@@ -128,6 +128,6 @@ func viewOf(ctx context.Context, loaded *table.Table) (*scan.View, error) {
 		return nil, err
 	}
 	view := scan.Current(meta, fs)
-	view.Location = loaded.MetadataLocation()
+	view.Location, view.Memory = loaded.MetadataLocation(), t.queueFor(meta).manifests
 	return view, nil
 }

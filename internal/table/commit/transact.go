@@ -45,7 +45,6 @@ func (t *Table) Transact(ctx context.Context, fn func(tx *Tx) error) error {
 		if err := checkWritable(view.Meta); err != nil {
 			return err
 		}
-		view.Recall(t.queueFor(view.Meta).manifests.Load())
 		if err = t.attempt(ctx, newTx(t, view), fn, &r); !errors.Is(err, errReplan) {
 			return err
 		}
@@ -72,9 +71,6 @@ func (t *Table) attempt(ctx context.Context, tx *Tx, fn func(*Tx) error, r *retr
 	}
 	if err == nil && !idle {
 		err = newLanding(t, tx, r).run(ctx)
-	}
-	if idle {
-		t.queueFor(tx.View.Meta).remember(tx.base())
 	}
 	if idle || err != nil && !errors.Is(err, ErrOutcomeUnknown) {
 		tx.View.FS.Discard()

@@ -1,45 +1,72 @@
 package scan
 
+import (
+	"math"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
 // maxRemembered bounds the entries of a [Memory], each of which takes a few kilobytes.
 const maxRemembered = 16 << 10
 
-// A Memory is parsed manifests, which spare a later view of the table reading them
-// again. It never changes. Nil is empty.
+// A Memory holds the manifests of a table that views have used last, so that later views
+// need not parse them again. It is safe for concurrent use. Nil holds nothing.
 type Memory struct {
-	version   int // An upgrade changes what entries inherit.
-	manifests map[string]any
+	mu        sync.Mutex
+	manifests *simplelru.LRU[manifestKey, storedManifest]
+	weight    int
 }
 
-// Remember returns the manifests of the view's snapshot that it has parsed. It reads
-// nothing, and returns nil if the view has not read that snapshot's list.
-func (v *View) Remember() *Memory {
-	if v.Snapshot == nil {
-		return nil
-	}
-	if _, listed := v.manifests.calls.Load(v.Snapshot.SnapshotID); !listed {
-		return nil
-	}
-	list, _ := v.Manifests(v.Snapshot) // After an error there is nothing to remember.
-	m := &Memory{version: v.Meta.Version(), manifests: map[string]any{}}
-	room := int32(maxRemembered)
-	for _, manifest := range list {
-		parsed, ok := v.entries.calls.Load(manifest.FilePath())
-		entries := manifest.AddedDataFiles() + manifest.ExistingDataFiles() + manifest.DeletedDataFiles()
-		awaitsRowIDs := m.version >= 3 && v.Snapshot.FirstRowID == nil
-		if ok && entries >= 0 && entries <= room && !awaitsRowIDs {
-			m.manifests[manifest.FilePath()] = parsed
-			room -= entries
-		}
-	}
-	return m
+// A manifestKey is a manifest, and what its entries inherit from the list that names it.
+type manifestKey struct {
+	path                           string
+	snapshot, sequence, firstRowID int64
 }
 
-// Recall lets the view use manifests that another view of its table has parsed.
-func (v *View) Recall(m *Memory) {
-	if m == nil || m.version != v.Meta.Version() {
+// NewMemory returns an empty memory.
+func NewMemory() *Memory {
+	manifests, _ := simplelru.NewLRU[manifestKey, storedManifest](math.MaxInt, nil) // The size is positive.
+	return &Memory{manifests: manifests}
+}
+
+func keyOfManifest(m iceberg.ManifestFile) manifestKey {
+	key := manifestKey{m.FilePath(), m.SnapshotID(), m.SequenceNum(), -1}
+	if first := m.FirstRowID(); first != nil {
+		key.firstRowID = *first
+	}
+	return key
+}
+
+func (s storedManifest) weight() int {
+	const ofHeader = 64 // It keeps the number of small manifests low too.
+	return ofHeader + len(s.entries)
+}
+
+func (m *Memory) recall(manifest iceberg.ManifestFile) (storedManifest, bool) {
+	if m == nil {
+		return storedManifest{}, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.manifests.Get(keyOfManifest(manifest))
+}
+
+func (m *Memory) remember(manifest iceberg.ManifestFile, stored storedManifest) {
+	if m == nil || stored.weight() > maxRemembered {
 		return
 	}
-	for path, parsed := range m.manifests {
-		v.entries.calls.LoadOrStore(path, parsed)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := keyOfManifest(manifest)
+	if m.manifests.Contains(key) {
+		return
+	}
+	m.manifests.Add(key, stored)
+	m.weight += stored.weight()
+	for m.weight > maxRemembered {
+		_, oldest, _ := m.manifests.RemoveOldest()
+		m.weight -= oldest.weight()
 	}
 }

@@ -37,6 +37,9 @@ type View struct {
 	// Location is that of the metadata file, if the view came straight from a catalog.
 	Location string
 
+	// Memory is shared with other views of the table. It may be nil.
+	Memory *Memory
+
 	planned   atomic.Bool
 	indexing  atomic.Bool
 	footers   *footers // shared with the views at other snapshots
@@ -74,7 +77,7 @@ func (v *View) At(snapshot *table.Snapshot, schema *iceberg.Schema) *View {
 }
 
 func (v *View) at(snapshot *table.Snapshot, schema *iceberg.Schema) *View {
-	other := &View{Meta: v.Meta, Snapshot: snapshot, Schema: schema, FS: v.FS, footers: v.footers}
+	other := &View{Meta: v.Meta, Snapshot: snapshot, Schema: schema, FS: v.FS, Memory: v.Memory, footers: v.footers}
 	other.indexing.Store(v.indexing.Load())
 	return other
 }
@@ -217,6 +220,9 @@ func (v *View) readManifest(ctx context.Context, m iceberg.ManifestFile) (stored
 		return storedManifest{}, err
 	}
 	return v.entries.get(m.FilePath(), func() (stored storedManifest, err error) {
+		if stored, ok := v.Memory.recall(m); ok {
+			return stored, nil
+		}
 		contents, err := manifest.Load(v.FS, m.FilePath())
 		if err != nil {
 			return stored, err
@@ -228,6 +234,7 @@ func (v *View) readManifest(ctx context.Context, m iceberg.ManifestFile) (stored
 		if err != nil {
 			return storedManifest{}, fmt.Errorf("manifest %s: %w", m.FilePath(), err)
 		}
+		v.Memory.remember(m, stored)
 		return stored, nil
 	})
 }
