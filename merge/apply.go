@@ -123,10 +123,15 @@ func (a *attempt) writeRows(ctx context.Context, changes []change, lineage bool)
 	defer w.Abort()
 	for len(changes) > 0 {
 		n := a.wave(changes)
-		if err := a.writeChanges(ctx, w, changes[:n]); err != nil {
+		if n > 0 {
+			err = a.writeChanges(ctx, w, changes[:n])
+		} else {
+			err = a.writeApart(ctx, w, changes[0])
+		}
+		if err != nil {
 			return nil, err
 		}
-		changes = changes[n:]
+		changes = changes[max(n, 1):]
 	}
 	for b := range a.source.Len() {
 		if err := a.writeInserts(ctx, w, b); err != nil {
@@ -172,18 +177,44 @@ func (a *attempt) writeInserts(ctx context.Context, w *write.Writer, b int) erro
 // rowSize returns about how many bytes a source row takes.
 func (a *attempt) rowSize() int64 { return 1 + a.source.Bytes/max(1, a.source.Rows()) }
 
+// editsAtOnce returns about how many edited rows fit their share of the budget.
+func (a *attempt) editsAtOnce() int { return int(1 + max(chunkBytes, a.cfg.MemoryBudget/4)/a.rowSize()) }
+
 // wave returns how many of changes have edits that fit the budget together. Their
 // source rows are gathered in one pass over what has spilled.
 func (a *attempt) wave(changes []change) int {
-	rowSize := a.rowSize()
-	var size int64
+	room := a.editsAtOnce()
 	for i, c := range changes {
-		size += int64(len(c.edits)) * rowSize
-		if i > 0 && size > a.cfg.MemoryBudget/4 {
+		room -= len(c.edits)
+		if room < 0 {
 			return i
 		}
 	}
 	return len(changes)
+}
+
+// writeApart writes a change whose edits do not fit the budget. They go in portions, and
+// so not in their places among the rows that are copied.
+func (a *attempt) writeApart(ctx context.Context, w *write.Writer, c change) error {
+	if !a.mergeOnRead && c.survivors() > 0 {
+		c.opened.Store(true)
+		if err := w.CopyFile(ctx, c.File, c.gone); err != nil {
+			return err
+		}
+		a.advance(c.survivors())
+	}
+	all := scan.NewPositions(c.Count()) // With no survivor, a portion copies nothing.
+	for pos := range c.Count() {
+		all.Add(pos)
+	}
+	for edits := range slices.Chunk(c.edits, a.editsAtOnce()) {
+		portion := &target{File: c.File, edits: edits}
+		if err := a.writeChanges(ctx, w, []change{{portion, all}}); err != nil {
+			return err
+		}
+		c.opened.CompareAndSwap(false, portion.opened.Load())
+	}
+	return nil
 }
 
 func (a *attempt) writeChanges(ctx context.Context, w *write.Writer, changes []change) error {

@@ -3,12 +3,14 @@ package merge_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/medallion/medallion/lake"
+	"github.com/medallion/medallion/medalliontest"
 	"github.com/medallion/medallion/merge"
 )
 
@@ -29,5 +31,24 @@ func TestKeysTooCrowdedForTheBudgetGiveTheSameRowsAndCounts(t *testing.T) {
 		got := tr.after(ctx, func(table *lake.Table) { crowded = tr.merge(ctx, table, cfg, rows) })
 		require.Equal(tr.t, want, got)
 		require.Equal(tr.t, roomy, crowded)
+	})
+}
+
+func TestUpdatesOfOneFileThatExceedTheBudgetGoInPortions(t *testing.T) {
+	everyMode(t, func(f fixture) {
+		var stored, revised, want []item
+		for id := range int64(40) {
+			row := item{id, strings.Repeat("a", 100_000), 1}
+			stored = append(stored, row)
+			if id%4 != 0 {
+				row = item{id, strings.Repeat("b", 100_000), 2}
+				revised = append(revised, row)
+			}
+			want = append(want, row)
+		}
+		table := tableOf(f, nil, stored...)
+		result := mustMerge(f, table, with(byVersion, func(c *merge.Config) { c.MemoryBudget = 1 }), revised...)
+		require.Equal(f, merge.Result{Updated: 30}, counts(result))
+		medalliontest.AssertTable(f.T, table, want...)
 	})
 }

@@ -122,20 +122,6 @@ func (a *attempt) extendHistory(entries []entry, rows *hit) {
 	}
 }
 
-// withFirstValidity sets the History columns of rec, which holds some rows of kept batch b.
-func (a *attempt) withFirstValidity(
-	ctx context.Context, rec arrow.RecordBatch, b int, rows []int32,
-) (arrow.RecordBatch, error) {
-	return a.withValidity(ctx, rec, func(i int) (int64, bool, bool) {
-		row := a.source.Starts[b] + int64(rows[i])
-		end, ended := a.ends[uint32(row)]
-		return end, ended, !ended && !a.tombstones.Has(row)
-	})
-}
-
-// closeHistory removes what a merge with History has spilled.
-func (a *attempt) closeHistory() {}
-
 // A validityFunc gives a row's end if it has one, and whether it is current.
 type validityFunc func(row int) (end int64, ended, current bool)
 

@@ -23,11 +23,11 @@ type operation struct {
 var operations = []operation{
 	{"append", 600, nil, bed.appendStrays},
 	{"scan", 400, bed.fill, bed.scan},
-	{"replace", 600, bed.fill, bed.replace},
+	{"replace", 1200, bed.fill, bed.replace},
 	{"merge", 1200, bed.fill, bed.revise},
 	{"one-key", 1200, nil, bed.mergeVersionsOfOneKey},
 	{"large-rows", 1200, bed.fillLarge, bed.reviseLarge},
-	{"compact", 600, bed.fillTwice, bed.compact},
+	{"compact", 1200, bed.fillTwice, bed.compact},
 	{"sort", 1200, bed.fillTwice, bed.sort},
 	{"changes", 600, bed.fillAndRevise, bed.changes},
 	{"derive", 1200, bed.fill, bed.derive},
@@ -145,7 +145,7 @@ func (b bed) changes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := b.table.Changes(ctx, lake.ChangeQuery{From: history[0].ID, Key: []string{"id"}})
+	r, err := b.table.Changes(ctx, lake.ChangeQuery{From: history[len(history)-1].ID, Key: []string{"id"}})
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 MOR, COW = "merge-on-read", "copy-on-write"
 TABLE = "bench.events"
+UNVERSIONED = "unversioned"
 
 Result = dict[str, Any]
 Side = Callable[[], Result]
@@ -68,7 +69,10 @@ class Bench:
         """Returns a table that `reset` puts back to its loaded state. Lakes cannot be moved."""
         table = inputs / f"{engine}-{setting}"
         if not table.exists():
-            self.call(engine, "load", table, inputs / "base.parquet", setting)
+            if setting == UNVERSIONED:
+                self.whole(table, inputs / "base.parquet", "--key", "event_id")
+            else:
+                self.call(engine, "load", table, inputs / "base.parquet", setting)
             shutil.copytree(table, f"{table}.loaded", copy_function=copy_file)
         return table
 
@@ -114,7 +118,7 @@ class Bench:
 
     def whole_side(self, source: Path, *flags: str) -> Side:
         """Returns a side that merges into a loaded table, as a whole process."""
-        target = self.load("medallion", source.parent)
+        target = self.load("medallion", source.parent, "" if "--version" in flags else UNVERSIONED)
 
         def measure() -> Result:
             self.reset(target)

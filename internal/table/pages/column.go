@@ -99,10 +99,7 @@ func (r *pageReader) open(p page) (err error) {
 		return err
 	}
 	c := cursor{data: r.contentsBuf}
-	if r.repLevels, err = c.levels(r.maxRep, p.repetitions); err != nil {
-		return err
-	}
-	if r.defLevels, err = c.levels(r.maxDef, p.definitions); err != nil {
+	if err := r.openLevels(p, &c); err != nil {
 		return err
 	}
 	r.source = values{plain: c, width: r.width}
@@ -123,18 +120,42 @@ func (r *pageReader) open(p page) (err error) {
 	}
 }
 
-func (c *cursor) levels(highest uint32, encoding parquet.Encoding) (hybrid, error) {
-	if highest == 0 {
-		return zeros, nil
+// openLevels finds the levels of a page, which version 1 has at the front of its contents.
+func (r *pageReader) openLevels(p page, contents *cursor) (err error) {
+	if max(r.maxRep, r.maxDef) > math.MaxUint8 {
+		return errUnsupported
 	}
-	if encoding != parquet.Encodings.RLE || highest > math.MaxUint8 {
-		return zeros, errUnsupported
+	if !p.isV2 {
+		if p.repLevels, err = contents.levels(r.maxRep, p.repetitions); err != nil {
+			return err
+		}
+		if p.defLevels, err = contents.levels(r.maxDef, p.definitions); err != nil {
+			return err
+		}
+	}
+	r.repLevels, r.defLevels = levelsOf(r.maxRep, p.repLevels), levelsOf(r.maxDef, p.defLevels)
+	return nil
+}
+
+func (c *cursor) levels(highest uint32, encoding parquet.Encoding) ([]byte, error) {
+	if highest == 0 {
+		return nil, nil
+	}
+	if encoding != parquet.Encodings.RLE {
+		return nil, errUnsupported
 	}
 	stored := c.prefixed()
 	if c.failed {
-		return zeros, errMalformed
+		return nil, errMalformed
 	}
-	return hybrid{width: bits.Len32(highest), cursor: cursor{data: stored[4:]}}, nil
+	return stored[4:], nil
+}
+
+func levelsOf(highest uint32, stored []byte) hybrid {
+	if highest == 0 {
+		return zeros
+	}
+	return hybrid{width: bits.Len32(highest), cursor: cursor{data: stored}}
 }
 
 // readFlat reads a page in which each of n entries is a row.

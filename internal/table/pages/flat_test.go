@@ -60,7 +60,8 @@ func requireSameRows(t require.TestingT, data []byte, got batch.Seq) {
 
 func TestDecodedRowsAreThoseOfArrow(t *testing.T) {
 	layouts := [][]parquet.WriterProperty{
-		nil, nil, nil,
+		nil, nil,
+		{parquet.WithDataPageVersion(parquet.DataPageV2), parquet.WithCompression(compress.Codecs.Zstd)},
 		{parquet.WithDataPageVersion(parquet.DataPageV2), parquet.WithCompression(compress.Codecs.Uncompressed)},
 		{parquet.WithEncodingFor("Bytes", parquet.Encodings.DeltaByteArray)},
 	}
@@ -73,7 +74,7 @@ func TestDecodedRowsAreThoseOfArrow(t *testing.T) {
 
 func TestFlatColumnsNeedNothingOfArrow(t *testing.T) {
 	proptest.Check(t, 20, func(t *rapid.T) {
-		_, data := drawFile(t)
+		_, data := drawFile(t, drawVersion(t))
 		whole, err := file.NewParquetReader(bytes.NewReader(data))
 		require.NoError(t, err)
 		var leaves []int

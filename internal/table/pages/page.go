@@ -15,9 +15,10 @@ const (
 	headerCompressed   = 3
 	headerData         = 5
 	headerDictionary   = 7
+	headerDataV2       = 8
 )
 
-// A page is a data page of version 1 or a dictionary page, as it is stored.
+// A page is a data page of either version or a dictionary page, as it is stored.
 type page struct {
 	kind   file.PageType
 	size   int64 // once decompressed
@@ -25,12 +26,51 @@ type page struct {
 	values int // NULLs and empty lists too
 
 	encoding, definitions, repetitions parquet.Encoding
+
+	// Version 2 has its levels before the body, and need not compress that.
+	isV2, isPlain        bool
+	repLevels, defLevels []byte
+}
+
+// A headerV2 is the integers of Parquet's DataPageHeaderV2, and its one flag.
+type headerV2 struct {
+	integers     [6]int64 // values, NULLs, rows, encoding, and the bytes of each kind of level
+	uncompressed bool
+}
+
+func (c *cursor) headerV2() *headerV2 {
+	h := new(headerV2)
+	for f := (field{}); c.next(&f); {
+		switch {
+		case f.kind == thriftI32 && f.id >= 1 && f.id <= int64(len(h.integers)):
+			h.integers[f.id-1] = c.integer()
+		case f == field{7, thriftFalse}:
+			h.uncompressed = true
+		default:
+			c.skip(f.kind, 0)
+		}
+	}
+	return h
+}
+
+// apply takes the levels from the front of a page, and reports whether it has them.
+func (h *headerV2) apply(p *page) bool {
+	c := cursor{data: p.body}
+	p.kind, p.isV2 = file.PageTypeDataPage, true
+	p.values, p.encoding = int(h.integers[0]), parquet.Encoding(h.integers[3])
+	p.repLevels = c.take(int(h.integers[5]))
+	p.defLevels = c.take(int(h.integers[4]))
+	p.size -= int64(len(p.repLevels) + len(p.defLevels))
+	p.body = c.data
+	p.isPlain = h.uncompressed || len(p.body) == 0
+	return !c.failed
 }
 
 func (c *cursor) page() (p page, err error) {
 	var (
 		stored int64
 		inner  [4]int64
+		v2     *headerV2
 	)
 	for f := (field{}); c.next(&f); {
 		switch f {
@@ -42,6 +82,8 @@ func (c *cursor) page() (p page, err error) {
 			stored = c.integer()
 		case field{headerData, thriftStruct}, field{headerDictionary, thriftStruct}:
 			c.integers(inner[:])
+		case field{headerDataV2, thriftStruct}:
+			v2 = c.headerV2()
 		default:
 			c.skip(f.kind, 0)
 		}
@@ -51,6 +93,9 @@ func (c *cursor) page() (p page, err error) {
 	p.encoding = parquet.Encoding(inner[1])
 	p.definitions = parquet.Encoding(inner[2])
 	p.repetitions = parquet.Encoding(inner[3])
+	if p.kind == file.PageTypeDataPageV2 && (v2 == nil || !v2.apply(&p)) {
+		return p, errMalformed
+	}
 	switch {
 	case c.failed || p.values < 0 || p.size < 0 || p.size > parquet.DefaultMaxUncompressedPageSize:
 		return p, errMalformed
@@ -64,6 +109,9 @@ func (c *cursor) page() (p page, err error) {
 func (p *page) decompress(codec compress.Codec, buf []byte) ([]byte, error) {
 	const slack = 64 // zstd copies faster if it may overshoot
 	buf = slices.Grow(buf[:0], int(p.size)+slack)[:p.size]
+	if p.isPlain {
+		codec, _ = compress.GetCodec(compress.Codecs.Uncompressed) // That one is always there.
+	}
 	contents, err := compress.Decode(codec, buf, p.body)
 	if err == nil && int64(len(contents)) != p.size {
 		err = errMalformed

@@ -159,9 +159,14 @@ func drawFile(t *rapid.T, more ...parquet.WriterProperty) (maker, []byte) {
 	return m, writeFile(t, m, 1+m.IntN(600), append(props, more...)...)
 }
 
+func drawVersion(t *rapid.T) parquet.WriterProperty {
+	versions := []parquet.DataPageVersion{parquet.DataPageV1, parquet.DataPageV2}
+	return parquet.WithDataPageVersion(rapid.SampledFrom(versions).Draw(t, "version"))
+}
+
 func TestPickedRowsAreThoseOfAScan(t *testing.T) {
 	proptest.Check(t, 100, func(t *rapid.T) {
-		m, data := drawFile(t)
+		m, data := drawFile(t, drawVersion(t))
 		whole, err := file.NewParquetReader(bytes.NewReader(data))
 		require.NoError(t, err)
 		picker := open(t, whole, data, rapid.SampledFrom([]int64{0, 100, 1 << 20}).Draw(t, "gap"))
@@ -190,20 +195,13 @@ func TestPickedRowsAreThoseOfAScan(t *testing.T) {
 
 func TestGroupThatCannotBePickedAddsNothing(t *testing.T) {
 	m := maker{Rand: rand.New(rand.NewPCG(1, 2)), distinct: 9}
-	for name, props := range map[string][]parquet.WriterProperty{
-		"version 2": {parquet.WithDataPageVersion(parquet.DataPageV2)},
-		"deltas": {
-			parquet.WithDictionaryFor("Text", false),
-			parquet.WithEncodingFor("Text", parquet.Encodings.DeltaByteArray),
-		},
-	} {
-		data := writeFile(t, m, 20, props...)
-		whole, err := file.NewParquetReader(bytes.NewReader(data))
-		require.NoError(t, err)
-		picker := open(t, whole, data, 0)
-		require.Error(t, picker.Pick(0, []int64{3}), name)
-		require.Zero(t, picker.Size(), name)
-	}
+	data := writeFile(t, m, 20,
+		parquet.WithDictionaryFor("Text", false), parquet.WithEncodingFor("Text", parquet.Encodings.DeltaByteArray))
+	whole, err := file.NewParquetReader(bytes.NewReader(data))
+	require.NoError(t, err)
+	picker := open(t, whole, data, 0)
+	require.Error(t, picker.Pick(0, []int64{3}))
+	require.Zero(t, picker.Size())
 }
 
 func TestDamagedPagesCauseNoPanic(t *testing.T) {
