@@ -93,7 +93,7 @@ func TestParquetsOwnSamplesAreReadOrRefusedByName(t *testing.T) {
 	assert.Equal(t, `{"a":[[1,2],[3,4]]}`, must(read("old_list_structure"))[1])
 	assert.ErrorContains(t, second(read("hadoop_lz4_compressed")), "the codec LZ4")
 	assert.ErrorContains(t, second(read("unknown-logical-type")), "unknown logical type")
-	assert.Equal(t, []string{`{"value":null}`}, must(read("datapage_v2_empty_datapage.snappy")))
+	assert.Equal(t, []string{"value float32", `{"value":null}`}, must(read("datapage_v2_empty_datapage.snappy")))
 }
 
 func TestAnEncodingThatArrowLacksIsNamed(t *testing.T) {
