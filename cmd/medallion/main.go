@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/medallion/medallion/cmd/medallion/internal/heap" // sets the garbage collector's pace
 	"github.com/medallion/medallion/internal/text/textfmt"
 )
 

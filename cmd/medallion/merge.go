@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/spool"
+	"github.com/medallion/medallion/internal/table/catalogs"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/merge"
 )
@@ -143,7 +145,7 @@ func (c *mergeCommand) merge(ctx context.Context, l *lake.Lake, name string, pat
 
 	report := mergeReport{DryRun: c.cfg.DryRun}
 	if table != nil {
-		rows := files.rows(ctx, func(arrow.RecordBatch) (bool, error) { return true, nil })
+		rows := files.rows(ctx, keepAll)
 		defer rows.Release()
 		report.Result, err = merge.Rows(ctx, table, rows, c.cfg)
 	} else {
@@ -153,8 +155,11 @@ func (c *mergeCommand) merge(ctx context.Context, l *lake.Lake, name string, pat
 	return report, files.blame(err, paths)
 }
 
-// mergeIntoNew creates the table and merges into it. It rehearses in a scratch lake
-// first, so that a mistake in the flags or the files leaves no table behind.
+func keepAll(arrow.RecordBatch) (bool, error) { return true, nil }
+
+// mergeIntoNew creates the table and merges into it. A mistake in the flags or the files
+// leaves no table behind. Only the embedded catalog can drop one safely, so for any other
+// the merge is first rehearsed in a scratch lake.
 func (c *mergeCommand) mergeIntoNew(
 	ctx context.Context, l *lake.Lake, name string, files *mergeInput,
 ) (result merge.Result, err error) {
@@ -171,6 +176,13 @@ func (c *mergeCommand) mergeIntoNew(
 		cfg.DryRun = dryRun
 		result, err = merge.Rows(ctx, table, rows, cfg)
 		return err
+	}
+	if embedded, ok := l.Catalog().(*catalogs.Embedded); ok && !c.cfg.DryRun {
+		if err = createAndMerge(l, files.rows(ctx, keepAll), false); err != nil {
+			// One that stays is empty, or another process's.
+			_ = embedded.DropUnused(context.WithoutCancel(ctx), strings.Split(name, "."))
+		}
+		return result, err
 	}
 	kept := spool.New(c.cfg.MemoryBudget/2, c.cfg.SpillDir)
 	defer kept.Close()

@@ -254,3 +254,25 @@ func (c *Embedded) publish(
 	files.Discard()
 	return "", lost
 }
+
+// DropUnused removes a table and its directory, unless anything has been committed to it.
+// No commit can come between the test and the removal.
+func (c *Embedded) DropUnused(ctx context.Context, ident table.Identifier) error {
+	current, err := c.load(ctx, ident)
+	if err != nil || len(slices.Collect(current.Meta.PreviousFiles())) > 0 || current.Meta.CurrentSnapshot() != nil {
+		return err
+	}
+	statement := `DELETE FROM iceberg_tables` + whereTable + ` AND metadata_location = ?`
+	result, err := c.db.ExecContext(ctx, statement, slices.Concat(current.key, []any{current.location})...)
+	if err != nil {
+		return err
+	}
+	if removed, err := result.RowsAffected(); err != nil || removed == 0 {
+		return err
+	}
+	dir, _ := store.LocalPath(current.Meta.Location())
+	if filepath.Dir(filepath.Dir(dir)) != c.dir { // It is no directory of [Embedded.claimDir].
+		return nil
+	}
+	return os.RemoveAll(dir)
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/zeebo/xxh3"
 
 	"github.com/medallion/medallion/internal/rows/batch"
@@ -97,6 +98,25 @@ func (v *vocabulary) find(value []byte) *int32 {
 func dictionaryOf(indices, values arrow.Array) *array.Dictionary {
 	dt := &arrow.DictionaryType{IndexType: indices.DataType(), ValueType: values.DataType()}
 	return array.NewDictionaryArray(dt, indices, values)
+}
+
+// statisticsOf looks only at the dictionary, where Parquet's writer would hash every row to
+// find out which of its values are used.
+func statisticsOf(d *array.Dictionary) *metadata.EncodedStatistics {
+	value := batch.BytesOf(d.Dictionary())
+	least, greatest := value(0), value(0)
+	for i := range d.Dictionary().Len() {
+		if bytes.Compare(value(i), least) < 0 {
+			least = value(i)
+		}
+		if bytes.Compare(value(i), greatest) > 0 {
+			greatest = value(i)
+		}
+	}
+	stats := new(metadata.EncodedStatistics).SetNullCount(int64(d.NullN()))
+	stats.SetMin(append([]byte{}, least...)).SetMax(append([]byte{}, greatest...))
+	stats.ApplyStatSizeLimits(int(parquet.DefaultMaxStatsSize))
+	return stats
 }
 
 func arrayOf(dt arrow.DataType, rows, nulls int, buffers ...[]byte) arrow.Array {

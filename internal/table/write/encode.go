@@ -28,7 +28,7 @@ const (
 	// defaultGroupRows is far below Iceberg's million, because a row group is
 	// the unit of parallel work and of rewriting.
 	defaultGroupRows = 128 << 10
-	maxGroupBytes    = 64 << 20
+	maxGroupBytes    = 32 << 20
 
 	// defaultPageBytes is below Iceberg's 1 MiB, so that a page is compressed
 	// while it is in the processor's cache.
@@ -146,6 +146,9 @@ func (f *format) encode(columns [][]arrow.Array) (*group, error) {
 		}
 		c := f.prepare(i, pieces)
 		rows := f.rowsPerPage(c.pieces)
+		if fitsOnePage(c.pieces, rows) {
+			rows = onePage
+		}
 		if byPageRows[rows] == nil {
 			byPageRows[rows] = &columnSet{props: slices.Concat(f.props, pagesOf(rows))}
 		}
@@ -171,6 +174,12 @@ type column struct {
 	pieces []arrow.Array
 	leaves []int
 	plain  bool // whether it goes without a dictionary
+}
+
+// dictionary returns the column's one piece if that is from [dictionaryOf], or else nil.
+func (c column) dictionary() *array.Dictionary {
+	d, _ := c.pieces[0].(*array.Dictionary)
+	return d
 }
 
 func (f *format) prepare(i int, pieces []arrow.Array) column {
@@ -202,6 +211,9 @@ func (s *columnSet) add(c column) {
 	if c.plain {
 		s.props = append(s.props, parquet.WithDictionaryFor(c.field.Name, false))
 	}
+	if c.dictionary() != nil {
+		s.props = append(s.props, parquet.WithStatsPath(parquet.ColumnPath{c.field.Name}, false))
+	}
 }
 
 func (s *columnSet) encode(out *bytes.Buffer) (err error) {
@@ -228,6 +240,9 @@ func (s *columnSet) fill(g *group) error {
 		meta := s.footer.RowGroups[0].Columns[at].MetaData
 		if slices.ContainsFunc(c.pieces, hasNaN) && meta.Statistics != nil {
 			meta.Statistics = new(metadata.EncodedStatistics).SetNullCount(meta.Statistics.GetNullCount()).ToThrift()
+		}
+		if d := c.dictionary(); d != nil {
+			meta.Statistics = statisticsOf(d).ToThrift()
 		}
 		for _, leaf := range c.leaves {
 			start, length := pages.ChunkRange(s.footer, 0, at)

@@ -1,6 +1,8 @@
 package write
 
 import (
+	"math"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -14,8 +16,16 @@ func pagesOf(rows int64) []parquet.WriterProperty {
 	return []parquet.WriterProperty{
 		parquet.WithDataPageSize(0),
 		parquet.WithBatchSize(rows),
-		parquet.WithPageIndexEnabled(true),
+		parquet.WithPageIndexEnabled(rows != onePage),
 	}
+}
+
+// onePage stands for the rows of a page in a chunk that needs no second, and so no index.
+const onePage = math.MaxInt32
+
+func fitsOnePage(pieces []arrow.Array, pageRows int64) bool {
+	_, nested := pieces[0].DataType().(arrow.NestedType)
+	return !nested && int64(length(pieces)) <= pageRows
 }
 
 // rowsPerPage returns how many values of a column fit a page, on average. It halves the
