@@ -21,9 +21,9 @@ var patterns = []string{
 // from its own layer and those below. "" is the root package.
 var layers = [][]string{
 	{"examples/...", "cmd/...", "bench/...", "medalliontest", "internal/testing/..."},
-	{"pipeline", "derive", "derive/duckdb", "spark"},
+	{"pipeline", "derive", "derive/duckdb", "spark", "source/debezium"},
 	patterns,
-	{"lake", "source", "source/kafka"},
+	{"lake", "source", "source/kafka", "source/registry"},
 	{"internal/run/..."},
 	{"internal/text/..."},
 	{"internal/table/..."},

@@ -24,6 +24,9 @@ type Stats struct {
 	Future int64 `json:"future"`
 	// Dropped is the number of rows dropped by each filter rule.
 	Dropped map[string]int64 `json:"dropped,omitempty"`
+	// Unknown is the number of values that were decoded without a column of their own, by
+	// the name of their field. Names beyond a commit's first 100 count as "(others)".
+	Unknown map[string]int64 `json:"unknown,omitempty"`
 
 	// Inserted is the number of rows added to the target.
 	Inserted int64 `json:"inserted"`
@@ -69,15 +72,21 @@ func (s *Stats) Add(other Stats) {
 	s.Rebuilt = cmp.Or(s.Rebuilt, other.Rebuilt)
 	s.FilesCompacted += other.FilesCompacted
 	s.SnapshotsExpired += other.SnapshotsExpired
-	for rule, n := range other.Dropped {
-		if s.Dropped == nil {
-			s.Dropped = make(map[string]int64)
-		}
-		s.Dropped[rule] += n
-	}
+	s.Dropped = addCounts(s.Dropped, other.Dropped)
+	s.Unknown = addCounts(s.Unknown, other.Unknown)
 	if other.Watermark.After(s.Watermark) {
 		s.Watermark = other.Watermark
 	}
+}
+
+func addCounts(sum, more map[string]int64) map[string]int64 {
+	for name, n := range more {
+		if sum == nil {
+			sum = map[string]int64{}
+		}
+		sum[name] += n
+	}
+	return sum
 }
 
 // A Reporter is a source or step that counts what it does.

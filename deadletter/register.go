@@ -80,7 +80,8 @@ func (r *register) kindOf(e *entry) int64 {
 		return index
 	}
 	k := known{standing: e.standing(r.attempt), old: h.rejectedIn("")}
-	k.brief = entry{History: e.History, Letter: Letter{Attempts: e.Attempts, ReplayedAt: e.ReplayedAt, Revision: e.Revision}}
+	letter := Letter{Attempts: e.Attempts, ReplayedAt: e.ReplayedAt, Revision: e.Revision}
+	k.brief = entry{History: e.History, Letter: letter}
 	if h.Alias != "" {
 		k.id = e.ID
 	}

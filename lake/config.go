@@ -45,6 +45,7 @@ func OpenCatalog(ctx context.Context, name string, cfg Config) (*Lake, error) {
 		return nil, fmt.Errorf("lake: catalog %q: %w", name, redact(err, props))
 	}
 	l := New(cat, cfg)
+	l.props = props
 	if closer, ok := cat.(io.Closer); ok {
 		l.close = closer.Close
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/table/commit"
+	"github.com/medallion/medallion/internal/table/evolve"
 	"github.com/medallion/medallion/internal/table/manifest"
 	"github.com/medallion/medallion/internal/table/partition"
 	"github.com/medallion/medallion/internal/table/write"
@@ -42,22 +43,33 @@ type TableConfig struct {
 	// Properties are Iceberg table properties, such as "write.merge.mode". Unless
 	// they say otherwise, a table keeps only its last 20 metadata files.
 	Properties map[string]string
+
+	// Follow makes a table that exists follow the schema that it is asked for with. A new
+	// optional column or field is added, and a type is widened where Iceberg allows. An
+	// optional column that the schema no longer has stays. Any other difference is an
+	// error that names them all. The other settings apply to a new table alone.
+	Follow bool
 }
 
 // EnsureTable returns the table with a dotted name, such as "silver.orders". If
 // there is none it creates it, and its namespace, from schema and cfg. An
-// existing table is left as it is.
+// existing table is left as it is, unless [TableConfig.Follow] is set.
 func (l *Lake) EnsureTable(ctx context.Context, name string, schema *arrow.Schema, cfg TableConfig) (*Table, error) {
 	t, err := l.Table(ctx, name)
-	if !errors.Is(err, catalog.ErrNoSuchTable) && !errors.Is(err, catalog.ErrNoSuchNamespace) {
+	if errors.Is(err, catalog.ErrNoSuchTable) || errors.Is(err, catalog.ErrNoSuchNamespace) {
+		createErr := l.create(ctx, name, schema, cfg)
+		// Whatever the error, another process may have created the table meanwhile.
+		if t, err = l.Table(ctx, name); err != nil && createErr != nil {
+			return nil, fmt.Errorf("lake: creating table %q: %w", name, createErr)
+		}
+	}
+	if err != nil || !cfg.Follow {
 		return t, err
 	}
-	createErr := l.create(ctx, name, schema, cfg)
-	// Whatever the error, another process may have created the table meanwhile.
-	if t, err = l.Table(ctx, name); err != nil && createErr != nil {
-		return nil, fmt.Errorf("lake: creating table %q: %w", name, createErr)
+	if err := evolve.Follow(ctx, t.handle(), schema); err != nil {
+		return nil, t.wrap(err)
 	}
-	return t, err
+	return t, nil
 }
 
 // EnsureTableOf is [Lake.EnsureTable] with the columns of the struct T, as

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 
 	"github.com/apache/iceberg-go/catalog"
 
@@ -40,6 +41,7 @@ type Lake struct {
 	cfg     Config
 	catalog catalog.Catalog
 	close   func() error
+	props   map[string]string
 }
 
 // Open opens the lake in a local directory, and creates it if need be. Several
@@ -72,6 +74,10 @@ func (l *Lake) Close() error { return l.close() }
 // Catalog returns the catalog, for what this package does not do, such as
 // dropping or renaming a table.
 func (l *Lake) Catalog() catalog.Catalog { return l.catalog }
+
+// Properties returns the settings with which [OpenCatalog] opened the lake, secrets and
+// all, for other work on its object stores. For any other lake it returns nil.
+func (l *Lake) Properties() map[string]string { return maps.Clone(l.props) }
 
 // Table returns an existing table by its dotted name, such as "silver.orders".
 // If there is none, the error wraps [catalog.ErrNoSuchTable].

@@ -178,7 +178,9 @@ func (a *attempt) writeInserts(ctx context.Context, w *write.Writer, b int) erro
 func (a *attempt) rowSize() int64 { return 1 + a.source.Bytes/max(1, a.source.Rows()) }
 
 // editsAtOnce returns about how many edited rows fit their share of the budget.
-func (a *attempt) editsAtOnce() int { return int(1 + max(chunkBytes, a.cfg.MemoryBudget/4)/a.rowSize()) }
+func (a *attempt) editsAtOnce() int {
+	return int(1 + max(chunkBytes, a.cfg.MemoryBudget/4)/a.rowSize())
+}
 
 // wave returns how many of changes have edits that fit the budget together. Their
 // source rows are gathered in one pass over what has spilled.

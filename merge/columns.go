@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/table/evolve"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/keyindex"
 	"github.com/medallion/medallion/internal/table/literal"
@@ -48,7 +49,7 @@ type columns struct {
 	byValues bool
 
 	marker *filter.Bound // selects deletes among the source's rows
-	scope  *filter.Bound // for DeleteMissing
+	scope  *filter.Bound // for DeleteMissing and dumps
 	index  *keyindex.Spec
 }
 
@@ -59,7 +60,7 @@ func bind(cfg *Config, view *scan.View, source *arrow.Schema) (*columns, error) 
 	if c.mergeOnRead, err = write.MergesOnRead(view.Meta, string(cfg.Mode)); err != nil {
 		return nil, err
 	}
-	c.byValues = len(cfg.Version) == 0 || cfg.ReplaceEqualVersions
+	c.byValues = len(cfg.Version) == 0 || cfg.ReplaceEqualVersions || cfg.History.Dumps
 	if err := checkNamed(cfg, view.Schema, source); err != nil {
 		return nil, fmt.Errorf("the source has %w", err)
 	}
@@ -70,7 +71,7 @@ func bind(cfg *Config, view *scan.View, source *arrow.Schema) (*columns, error) 
 		stored = arrow.NewSchema(slices.DeleteFunc(source.Fields(), isMarker), nil)
 	}
 	if cfg.EvolveSchema {
-		if c.schema, err = evolve(view, stored); err != nil {
+		if c.schema, err = evolve.Schema(view, stored); err != nil {
 			return nil, err
 		}
 		c.evolved = c.schema != view.Schema
@@ -85,6 +86,9 @@ func bind(cfg *Config, view *scan.View, source *arrow.Schema) (*columns, error) 
 		if c.scope, err = filter.Expr(*cfg.DeleteMissing).Bind(c.schema); err != nil {
 			return nil, fmt.Errorf("DeleteMissing: %w", err)
 		}
+	}
+	if cfg.History.Dumps {
+		c.scope, _ = filter.Expr{}.Bind(c.schema) // It names no column.
 	}
 	c.index, err = keyindex.NewSpec(view.Meta, c.schema, c.key, c.version)
 	return c, err

@@ -110,6 +110,11 @@ type History struct {
 	// Current, if set, is a boolean column of the table. The merge sets it to true
 	// for a key's last version, unless that is a delete.
 	Current string
+
+	// Dumps says that the source's rows of one version are a full dump, such as a day's.
+	// A row that has not changed then makes no version, and a key that a dump lacks is
+	// closed. Dumps must come in order, each whole within one merge.
+	Dumps bool
 }
 
 const defaultBudget = 256 << 20
@@ -118,6 +123,14 @@ func (c *Config) keepsHistory() bool { return c.History != History{} }
 
 // keepsDeletes reports whether a delete is stored as a row.
 func (c *Config) keepsDeletes() bool { return c.Deletes.Tombstones || c.keepsHistory() }
+
+// sweeper names the setting by which a merge takes its source for complete.
+func (c *Config) sweeper() string {
+	if c.History.Dumps {
+		return "History.Dumps"
+	}
+	return "DeleteMissing"
+}
 
 func checkStorage(mode Mode, budget int64) error {
 	if mode != "" && mode != CopyOnWrite && mode != MergeOnRead {
@@ -157,6 +170,7 @@ func (c *Config) validate() error {
 		{c.keepsDeletes() && !versioned, "History and Deletes.Tombstones need a Version"},
 		{c.keepsDeletes() && c.DeleteMissing != nil,
 			"DeleteMissing has no version to record, so it excludes History and Deletes.Tombstones"},
+		{c.History.Dumps && (len(c.Version) != 1 || marked), "History.Dumps needs one Version column, and no Deletes"},
 		{c.keepsHistory() && c.History.ValidTo == "", "History needs a ValidTo"},
 		{c.keepsHistory() && (c.InsertOnly || c.UpdateOnly || len(c.Update) > 0 || c.ReplaceEqualVersions),
 			"History excludes InsertOnly, UpdateOnly, Update and ReplaceEqualVersions"},

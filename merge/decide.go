@@ -63,24 +63,27 @@ func (a *attempt) decide(ctx context.Context, p *pass, found []*hit) error {
 	var entries []entry
 	for key, rows := range found {
 		entries = p.entries(entries[:0], key)
+		if a.cfg.History.Dumps {
+			if err := a.followDumps(ctx, entries, rows); err != nil {
+				return err
+			}
+			continue
+		}
 		if a.cfg.keepsHistory() {
 			a.extendHistory(entries, rows)
 			continue
 		}
 		winner, conflict := a.collapse(entries)
 		if conflict {
-			return a.conflictError(ctx, winner)
+			return a.keyError(ctx, winner, conflicting)
 		}
 		if founder := a.founder(entries, rows); founder != nil {
 			a.refound(founder, winner, rows)
 		} else {
 			a.settle(winner, rows)
 		}
-		for h := rows; a.scope != nil && h != nil; h = h.next {
-			if h.file.matched == nil {
-				h.file.matched = scan.NewPositions(h.file.Count())
-			}
-			h.file.matched.Add(h.pos)
+		if a.scope != nil {
+			markMatched(rows)
 		}
 	}
 	for _, row := range a.chosen {
@@ -88,6 +91,15 @@ func (a *attempt) decide(ctx context.Context, p *pass, found []*hit) error {
 	}
 	a.chosen = a.chosen[:0]
 	return ctx.Err()
+}
+
+func markMatched(rows *hit) {
+	for h := rows; h != nil; h = h.next {
+		if h.file.matched == nil {
+			h.file.matched = scan.NewPositions(h.file.Count())
+		}
+		h.file.matched.Add(h.pos)
+	}
 }
 
 // collapse picks one of a key's source rows, and counts the others. With no version
@@ -135,7 +147,10 @@ func (a *attempt) compareVersions(x, y []byte) int {
 	return bytes.Compare(x, y)
 }
 
-func (a *attempt) conflictError(ctx context.Context, e entry) error {
+const conflicting = "the source has different rows for the key %s; name a version column to choose between them"
+
+// keyError puts the key of a source row in a message.
+func (a *attempt) keyError(ctx context.Context, e entry, message string) error {
 	rec, err := a.gather(ctx, []uint32{e.row()})
 	if err != nil {
 		return err
@@ -145,7 +160,6 @@ func (a *attempt) conflictError(ctx context.Context, e entry) error {
 	for i, at := range a.key {
 		key = append(key, fmt.Sprintf("%s=%s", a.cfg.Key[i], batch.ValueJSON(rec.Column(at), 0)))
 	}
-	const message = "the source has different rows for the key %s; name a version column to choose between them"
 	return fmt.Errorf(message, strings.Join(key, ", "))
 }
 

@@ -29,6 +29,7 @@ type hit struct {
 	file  *target
 	pos   int64
 	stamp []byte
+	end   int64 // for dumps alone
 	key   int
 	next  *hit // another row of the same key
 }
@@ -93,6 +94,9 @@ func (a *attempt) matchFile(ctx context.Context, f *target, keys *keyindex.Set) 
 	}
 	if err == nil && len(hits) > 0 && a.cfg.DeleteWinsTies && a.cfg.keepsDeletes() {
 		err = a.readTombstones(ctx, f, hits)
+	}
+	if err == nil && len(hits) > 0 && a.cfg.History.Dumps {
+		err = a.readEnds(ctx, f, hits)
 	}
 	return hits, err
 }

@@ -130,7 +130,7 @@ func (j *job) stage(ctx context.Context, rows array.RecordReader) (err error) {
 		return err
 	}
 	if j.scope != nil {
-		if err := j.tx.Need(commit.Undivided, "DeleteMissing"); err != nil {
+		if err := j.tx.Need(commit.Undivided, j.cfg.sweeper()); err != nil {
 			return err
 		}
 	}
@@ -139,6 +139,9 @@ func (j *job) stage(ctx context.Context, rows array.RecordReader) (err error) {
 	}
 	if j.evolved {
 		j.tx.SetSchema(j.schema)
+	}
+	if j.cfg.History.Dumps { // A rival's keys alone do not tell what a dump does.
+		return nil
 	}
 	if j.none, err = array.NewRecordReader(rows.Schema(), nil); err != nil {
 		return err
@@ -199,6 +202,7 @@ type attempt struct {
 
 	files []*target
 	plan
+	dumps  dumps
 	result Result
 
 	progressMu sync.Mutex
@@ -229,7 +233,7 @@ func (a *attempt) outcome() Result {
 // checkPlan tells whoever supplies the rows what the plan takes for granted about them.
 func (a *attempt) checkPlan(tx *commit.Tx) error {
 	if a.missing > 0 {
-		if err := tx.Need(commit.Complete, "DeleteMissing"); err != nil {
+		if err := tx.Need(commit.Complete, a.cfg.sweeper()); err != nil {
 			return err
 		}
 	}
@@ -252,6 +256,10 @@ func (a *attempt) compare(ctx context.Context, rows array.RecordReader) error {
 		return err
 	}
 
+	if err := a.dateDumps(ctx); err != nil {
+		return err
+	}
+
 	a.plan = newPlan(a.source.Rows())
 	passes := keys.passes()
 	a.begin("match", int64(len(passes)*len(candidates)))
@@ -268,7 +276,10 @@ func (a *attempt) compare(ctx context.Context, rows array.RecordReader) error {
 			return err
 		}
 	}
-	if a.scope != nil {
+	switch {
+	case a.cfg.History.Dumps:
+		return a.closeMissing(ctx)
+	case a.scope != nil:
 		return a.deleteMissing(ctx)
 	}
 	return nil

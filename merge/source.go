@@ -43,7 +43,7 @@ func (a *attempt) read(ctx context.Context, rows array.RecordReader, keys *bucke
 		if len(a.files) > 0 {
 			bounds.extend(batch.Pick(a.spread(rec, a.provided), a.key))
 		}
-		if err := a.addKeys(rec, first, keys); err != nil {
+		if err := errors.Join(a.addKeys(rec, first, keys), a.noteDumps(rec)); err != nil {
 			return err
 		}
 		first += rec.NumRows()
@@ -52,6 +52,9 @@ func (a *attempt) read(ctx context.Context, rows array.RecordReader, keys *bucke
 	})
 	if err != nil {
 		return nil, err
+	}
+	if a.cfg.History.Dumps { // A key has a row for each dump, and those are few.
+		return bounds, nil
 	}
 	return bounds, a.relieve(ctx, keys)
 }

@@ -52,6 +52,9 @@ func describe(s medallion.Stats) string {
 	for _, rule := range slices.Sorted(maps.Keys(s.Dropped)) {
 		add("dropped by "+rule, s.Dropped[rule])
 	}
+	for _, field := range slices.Sorted(maps.Keys(s.Unknown)) {
+		add("no column for "+field, s.Unknown[field])
+	}
 	add("inserted", s.Inserted)
 	add("updated", s.Updated)
 	add("unchanged", s.Unchanged)

@@ -36,16 +36,22 @@ func columnsOf(ctx context.Context, files []listed, cfg ReadConfig, text textfil
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		in, err := openInput(f.name, f.path)
+		in, err := f.open(ctx)
 		if err != nil {
 			return nil, inFile(f.name, err)
 		}
-		if in.parquet {
+		switch in.format {
+		case asParquet:
 			err = u.addParquet(ctx, in)
-		} else {
+		case asAvro:
+			err = u.addAvro(in)
+		default:
 			err = u.addText(ctx, in, text)
 		}
 		in.close()
+		if err == nil && cfg.FolderColumns {
+			err = u.addFolders(in.name)
+		}
 		if err != nil {
 			return nil, inFile(f.name, err)
 		}
@@ -160,6 +166,33 @@ func (u *union) addParquet(ctx context.Context, in *input) error {
 		u.coarsen(fields)
 	}
 	return u.add(fields, true)
+}
+
+func (u *union) addAvro(in *input) error {
+	container, schema, err := in.openAvro()
+	if err != nil {
+		return err
+	}
+	container.Close()
+	fields := schema.Fields()
+	for i, f := range fields {
+		fields[i].Type = storedType(f)
+	}
+	u.byFile[in.name] = batch.FieldNames(schema)
+	return u.add(fields, true)
+}
+
+// addFolders takes in the columns that a file's folders stand for.
+func (u *union) addFolders(name string) error {
+	names, values := folderValues(name)
+	if len(names) == 0 {
+		return nil
+	}
+	u.byFile[name] = append(u.byFile[name], names...)
+	if _, err := u.inference.Header(folderHeader(names)); err != nil {
+		return err
+	}
+	return u.inference.Add(csvLine(values), false)
 }
 
 // coarsen lets the timestamps that earlier files gave nanoseconds hold a file's far years.

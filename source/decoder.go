@@ -8,12 +8,12 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/origin"
 	"github.com/medallion/medallion/internal/rows/structs"
+	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/text/decode"
 )
 
@@ -35,13 +35,34 @@ type DecoderConfig struct {
 	// as theirs. By default they are JSON objects.
 	Header string
 
-	// Strict rejects a record that has a value for which there is no column. By
-	// default such values are ignored.
+	// Format is for payloads that name their schema, as package registry makes one.
+	Format Format
+
+	// A value for which there is no column is counted in [medallion.Stats.Unknown], and by
+	// default left out. At most one of the next three says otherwise.
+
+	// Strict rejects its record.
 	Strict bool
+
+	// Rest names a text column that keeps a record's such values as a JSON object, or is
+	// NULL. It is added after the others, if Schema lacks it.
+	Rest string
+
+	// AddColumns gives the stage's target an optional column for each new top-level field,
+	// of the type that its first values have. The decoder also fills all optional columns
+	// of the target that Schema lacks, so later steps must pass those on.
+	AddColumns bool
+
+	// FolderColumns fills the columns that are named by folders such as dt=2026-06-01 in the
+	// path of a record's file.
+	FolderColumns bool
 
 	// Dialect says how values are spelled.
 	Dialect Dialect
 }
+
+// A Format takes records out of a framing. The zero value leaves them as they are.
+type Format decode.Format
 
 // A Decoder is the [medallion.Step] from raw records to typed rows. It is safe
 // for concurrent use.
@@ -62,6 +83,12 @@ type Decoder struct {
 func NewDecoder(cfg DecoderConfig) (*Decoder, error) {
 	if cfg.Schema == nil || cfg.Schema.NumFields() == 0 {
 		return nil, errors.New("source: Schema is required")
+	}
+	if cfg.Strict && (cfg.Rest != "" || cfg.AddColumns) || cfg.Rest != "" && cfg.AddColumns {
+		return nil, errors.New("source: set at most one of Strict, Rest and AddColumns")
+	}
+	if rest, ok := cfg.Schema.FieldsByName(cfg.Rest); ok && (rest[0].Type.ID() != arrow.STRING || !rest[0].Nullable) {
+		return nil, fmt.Errorf("source: Rest names %q, which is no optional text column", cfg.Rest)
 	}
 	opts, err := cfg.Dialect.options()
 	if err != nil {
@@ -94,128 +121,104 @@ func NewDecoderOf[T any](cfg DecoderConfig) (*Decoder, error) {
 // Process implements [medallion.Step].
 func (d *Decoder) Process(ctx context.Context, in arrow.RecordBatch) (arrow.RecordBatch, error) {
 	origin.Announce(ctx, decodeStep)
-	payload, header := origin.Bytes(in, origin.Payload), origin.Bytes(in, origin.Header)
-	originOf := origin.Of(in)
-	if payload == nil {
+	if origin.Bytes(in, origin.Payload) == nil {
 		return nil, fmt.Errorf("source: decoding needs a binary or text column %q, and the input has %q",
 			origin.Payload, batch.FieldNames(in.Schema()))
 	}
+	schema, err := d.columns(ctx)
+	if err != nil {
+		return nil, wrap(err)
+	}
+	var out arrow.RecordBatch
+	if d.cfg.FolderColumns && in.NumRows() > 0 {
+		out, err = d.byFolder(ctx, in, schema)
+	} else {
+		out, err = d.decode(ctx, in, schema)
+	}
+	return out, wrap(err)
+}
+
+// decode returns the good records of in, in the columns of schema and the kept ones.
+func (d *Decoder) decode(ctx context.Context, in arrow.RecordBatch, schema *arrow.Schema) (arrow.RecordBatch, error) {
 	p, _ := d.plans.Get().(*decodePlan)
-	if p == nil || !p.in.Equal(in.Schema()) {
+	if p == nil || !p.in.Equal(in.Schema()) || !p.given.Equal(schema) {
 		var err error
-		if p, err = d.plan(in.Schema()); err != nil {
-			return nil, wrap(err)
+		if p, err = d.plan(in.Schema(), schema); err != nil {
+			return nil, err
 		}
 	}
-
-	p.good = p.good[:0]
+	p.good, p.strays = p.good[:0], d.newStrays(ctx, p.out)
+	defer p.strays.release()
 	p.rows.Grow(int(in.NumRows()))
+
+	records := d.recordsOf(in)
 	for row := range int(in.NumRows()) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		h := d.header
-		if header != nil && len(header(row)) > 0 {
-			h = header(row)
-		}
-		reason := p.rows.Add(h, payload(row))
+		reason := d.add(ctx, p, records.header(row), records.payload(row))
 		if reason == nil {
 			p.good = append(p.good, int32(row))
-			continue
+		} else if err := records.reject(ctx, row, reason); err != nil {
+			return nil, err
 		}
-		bad := medallion.Rejected{
-			Payload: payload(row),
-			Header:  string(h),
-			Origin:  originOf(row),
-			Step:    decodeStep,
-			Reason:  reason,
-		}
-		if err := medallion.Reject(origin.At(ctx, in, row), bad); err != nil {
-			return nil, wrap(err)
-		}
+	}
+	if err := p.strays.settle(ctx); err != nil {
+		return nil, err
 	}
 	defer d.plans.Put(p)
 	out, err := p.finish(ctx, in)
-	if err != nil {
-		return nil, wrap(err)
+	if err == nil {
+		origin.Derive(ctx, in, out, p.good)
 	}
-	origin.Derive(ctx, in, out, p.good)
-	return out, nil
+	return out, err
 }
 
-// A decodePlan decodes batches of one schema.
-type decodePlan struct {
-	in, out *arrow.Schema
-	kept    []string
-	rows    *decode.Rows
-	good    []int32 // the input rows that rows holds
-}
-
-func (d *Decoder) plan(in *arrow.Schema) (*decodePlan, error) {
-	p, fields := &decodePlan{in: in}, d.cfg.Schema.Fields()
-	for _, name := range d.cfg.Keep {
-		from := arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}
-		at := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
-		switch found, ok := in.FieldsByName(name); {
-		case name == origin.Column:
-		case ok:
-			from = found[0]
-		case at >= 0:
-			continue
-		default:
-			return nil, fmt.Errorf("Keep names %q, which is neither in Schema nor among the input's columns %q",
-				name, batch.FieldNames(in))
-		}
-		p.kept = append(p.kept, name)
-		if at < 0 {
-			fields = append(fields, from)
-		} else if err := batch.CheckCast(name, from.Type, fields[at].Type); err != nil {
-			return nil, fmt.Errorf("Keep: %w", err)
-		}
+// add decodes one record, or returns what is wrong with it.
+func (d *Decoder) add(ctx context.Context, p *decodePlan, header, payload []byte) (reason error) {
+	message := decode.Message{Body: payload}
+	if d.cfg.Format.Open == nil {
+		reason = p.rows.Add(header, payload)
+	} else if message, reason = d.cfg.Format.Open(ctx, payload); reason == nil {
+		header, reason = nil, p.rows.AddMessage(message)
 	}
-	p.out = arrow.NewSchema(fields, nil)
-	decoded := slices.DeleteFunc(p.out.Fields(), func(f arrow.Field) bool { return slices.Contains(p.kept, f.Name) })
-	var err error
-	p.rows, err = decode.New(arrow.NewSchema(decoded, nil), d.opts)
-	return p, err
+	if reason != nil {
+		return reason
+	}
+	p.strays.add(header, message, p.rows.Strays())
+	return nil
 }
 
-// finish joins the decoded columns with the kept ones.
-func (p *decodePlan) finish(ctx context.Context, in arrow.RecordBatch) (arrow.RecordBatch, error) {
-	decoded := p.rows.Batch(ctx)
-	defer decoded.Release()
-	return batch.Build(p.out, len(p.good), func(i int) (arrow.Array, error) {
-		f := p.out.Field(i)
-		if !slices.Contains(p.kept, f.Name) {
-			return batch.Retained(decoded.Column(decoded.Schema().FieldIndices(f.Name)[0])), nil
+// records are the raw records of a batch.
+type records struct {
+	in              arrow.RecordBatch
+	payload, header func(row int) []byte
+	origin          func(row int) string
+}
+
+func (d *Decoder) recordsOf(in arrow.RecordBatch) records {
+	own := origin.Bytes(in, origin.Header)
+	header := func(row int) []byte {
+		if own != nil && len(own(row)) > 0 {
+			return own(row)
 		}
-		col, err := p.keep(ctx, in, f.Name)
-		if err != nil {
-			return nil, err
-		}
-		defer col.Release()
-		return batch.Cast(ctx, col, f.Type)
+		return d.header
+	}
+	return records{in, origin.Bytes(in, origin.Payload), header, origin.Of(in)}
+}
+
+// reject makes a dead letter of a record, unless the reason is none of its own.
+func (r records) reject(ctx context.Context, row int, reason error) error {
+	if errors.As(reason, new(decode.Unavailable)) {
+		return part.From(ctx).Fail(reason)
+	}
+	return medallion.Reject(origin.At(ctx, r.in, row), medallion.Rejected{
+		Payload: r.payload(row),
+		Header:  string(r.header(row)),
+		Origin:  r.origin(row),
+		Step:    decodeStep,
+		Reason:  reason,
 	})
-}
-
-func (p *decodePlan) keep(ctx context.Context, in arrow.RecordBatch, name string) (arrow.Array, error) {
-	if name == origin.Column {
-		b, originOf := array.NewStringBuilder(batch.Allocator(ctx)), origin.Of(in)
-		defer b.Release()
-		for _, row := range p.good {
-			b.Append(originOf(int(row)))
-		}
-		return b.NewArray(), nil
-	}
-	col := in.Column(in.Schema().FieldIndices(name)[0])
-	if len(p.good) == col.Len() {
-		return batch.Retained(col), nil
-	}
-	refs := make([]batch.Ref, len(p.good))
-	for i, row := range p.good {
-		refs[i].Row = row
-	}
-	return batch.Gather(ctx, []arrow.Array{col}, refs)
 }
 
 func wrap(err error) error {

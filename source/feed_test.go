@@ -46,6 +46,9 @@ func TestRealFeedPassesBronzeAndDecoding(t *testing.T) {
 		DeadLetters: must(deadletter.New(deadletter.Config{Stage: "silver", Sink: deadletter.Table(letters)})),
 	}.Run(ctx)
 	require.NoError(t, err)
+	require.Len(t, stats.Unknown, 15)
+	require.EqualValues(t, 69319, stats.Unknown["depth"])
+	stats.Unknown = nil
 	require.Equal(t, medallion.Stats{Read: 69331, DeadLetters: 12, Inserted: 69319}, stats)
 	stored := medalliontest.Rows[deadletter.Letter](t, letters)
 	require.Len(t, stored, 12)

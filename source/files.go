@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"path/filepath"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,6 +17,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/run/clock"
 	"github.com/medallion/medallion/internal/run/part"
+	"github.com/medallion/medallion/internal/table/store"
 	"github.com/medallion/medallion/internal/text/decode"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
@@ -28,16 +29,21 @@ var ErrFileChanged = errors.New(
 
 // FilesConfig configures [Files].
 type FilesConfig struct {
-	// Path is a local folder, a pattern such as "in/*/orders-*.txt", or one file.
-	// It is required.
+	// Path is a folder, a pattern such as "in/*/orders-*.txt", or one file. It is
+	// required. It may be a URL such as "s3://bucket/in", if the program imports that
+	// store, as it would for a lake.
 	//
-	// A folder is searched to any depth for .csv, .tsv, .jsonl, .ndjson, .json and
+	// A folder is searched to any depth for .csv, .tsv, .jsonl, .ndjson, .json, .avro and
 	// .parquet files, where text may also end in .gz or .zst. Names that start with
 	// a dot, an underscore or a tilde, or end like .tmp or .part, are left alone.
 	// Symbolic links are followed, and a file with several names is read once.
 	//
 	// Path may be narrowed or widened between runs, and its folder may be moved.
 	Path string
+
+	// Properties are iceberg-go's settings for an object store, such as those that
+	// lake.Lake.Properties returns.
+	Properties map[string]string
 
 	// Schema makes the source yield typed rows rather than a [Record] for each.
 	// Columns are matched and bad rows are rejected as by a [Decoder].
@@ -46,6 +52,10 @@ type FilesConfig struct {
 	// InferSchema yields typed rows in the new files' own columns, as [ReadFiles]
 	// does. It suits Parquet; the types of text can differ from run to run.
 	InferSchema bool
+
+	// FolderColumns gives typed rows a column for each folder such as dt=2026-06-01 below
+	// Path. For raw records, set [DecoderConfig.FolderColumns].
+	FolderColumns bool
 
 	// MinAge leaves a file for a later run if it was modified more recently. It is
 	// for writers that do not rename a finished file into place.
@@ -72,6 +82,7 @@ type Files struct {
 	seat     *part.Seat
 	position filesPosition
 	layers   layers
+	bucket   bucket
 	saved    medallion.State // with no Value once the position has moved on from it
 }
 
@@ -85,13 +96,16 @@ func NewFiles(cfg FilesConfig) (*Files, error) {
 		return nil, errors.New("source: Path is required")
 	case cfg.Schema != nil && cfg.InferSchema:
 		return nil, errors.New("source: set Schema or InferSchema, not both")
+	case cfg.FolderColumns && cfg.Schema == nil && !cfg.InferSchema:
+		return nil, errors.New("source: FolderColumns needs typed rows; for raw records, set it on the Decoder")
 	case cfg.MinAge < 0:
 		return nil, errors.New("source: MinAge cannot be negative")
 	}
 	text.Known, text.Fractional = knownNames(cfg.Schema, nil), decode.Fractional(cfg.Schema)
 	cfg.Clock = clock.Or(cfg.Clock)
-	seat := part.NewSeat(fmt.Sprintf("the source of the files in %q", cfg.Path))
-	return &Files{cfg: cfg, text: text, seat: seat, position: newFilesPosition()}, nil
+	seat := part.NewSeat(fmt.Sprintf("the source of the files in %q", store.Redact(cfg.Path)))
+	objects := bucket{properties: maps.Clone(cfg.Properties)}
+	return &Files{cfg: cfg, text: text, seat: seat, position: newFilesPosition(), bucket: objects}, nil
 }
 
 // Name implements [medallion.Participant].
@@ -121,7 +135,8 @@ func (s *Files) describe(replay *part.Replay) {
 		return cmp.Or(s.cfg.Schema, recordSchema), nil
 	}
 	if s.cfg.Schema != nil { // One that no decoder takes has made no letters either.
-		if decoder, err := NewDecoder(DecoderConfig{Schema: s.cfg.Schema, Dialect: s.cfg.Dialect}); err == nil {
+		cfg := DecoderConfig{Schema: s.cfg.Schema, Dialect: s.cfg.Dialect, FolderColumns: s.cfg.FolderColumns}
+		if decoder, err := NewDecoder(cfg); err == nil {
 			replay.Decode = decoder
 		}
 	}
@@ -143,9 +158,9 @@ func (s *Files) Read(ctx context.Context) (array.RecordReader, error) {
 }
 
 func (s *Files) read(ctx context.Context) (array.RecordReader, error) {
-	found, err := list(s.cfg.Path)
+	found, err := s.bucket.list(ctx, s.cfg.Path)
 	if err != nil {
-		return nil, fmt.Errorf("source: listing %q: %w", filepath.Clean(s.cfg.Path), err)
+		return nil, err
 	}
 	if err := s.position.recognize(ctx, found); err != nil {
 		return nil, err
@@ -163,7 +178,7 @@ func (s *Files) read(ctx context.Context) (array.RecordReader, error) {
 	}
 	schema := s.cfg.Schema
 	if s.cfg.InferSchema {
-		columns, err := columnsOf(ctx, files, ReadConfig{}, s.text)
+		columns, err := columnsOf(ctx, files, ReadConfig{FolderColumns: s.cfg.FolderColumns}, s.text)
 		if err != nil {
 			return nil, err
 		}
@@ -171,7 +186,7 @@ func (s *Files) read(ctx context.Context) (array.RecordReader, error) {
 	} else if schema == nil {
 		schema = recordSchema
 	}
-	return readEach(schema, files, func(in *input, yield yieldFunc) (bool, error) {
+	return readEach(ctx, schema, files, func(in *input, yield yieldFunc) (bool, error) {
 		in.target = targets[in.name]
 		return s.readFile(ctx, in, schema, now, yield)
 	}), nil
@@ -190,13 +205,13 @@ func (s *Files) readFile(
 	if schema == recordSchema {
 		g := newRaw(ctx, in.name, now)
 		defer g.Release()
-		if in.parquet {
+		if in.format != asText {
 			chunks = in.converted(ctx, progress.Position, g.fromRows)
 		} else {
 			chunks = in.text(ctx, s.text, progress.Position, g)
 		}
 	} else {
-		chunks = in.typed(ctx, s.text, progress.Position, schema)
+		chunks = in.typed(ctx, s.text, progress.Position, schema, s.cfg.FolderColumns)
 	}
 	for c, err := range chunks {
 		switch {
@@ -236,7 +251,7 @@ func (s *Files) resume(in *input) (fileProgress, error) {
 	now := was
 	now.Size = in.Size()
 	now.Modified = in.info.ModTime().UnixNano()
-	now.Hash = hash
+	now.Hash, now.Tag = hash, tagOf(in.info)
 	now.Target = in.target
 	switch {
 	case !known || continues:

@@ -7,9 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/medallion/medallion/internal/table/changes"
+	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
 )
@@ -39,7 +42,8 @@ func (e *GapError) Error() string {
 		what = "snapshots have expired"
 	case "rewritten":
 		what = "rows were updated or deleted"
-		remedy = "set Rewrites to read the rows that were written, or Rescan to read the whole table again"
+		remedy = "set SkipDeletes if they were only deleted, Rewrites to read the rows that were written, " +
+			"or Rescan to read the whole table again"
 	}
 	if e.ofChanges {
 		remedy = "start again with an empty target, a new checkpoint and a new Reader"
@@ -127,6 +131,7 @@ func (s *Table) planNew(ctx context.Context, view *scan.View) ([]leg, error) {
 		return nil, err
 	}
 	var legs []leg
+	s.passed = false
 	if s.position.unfinished() {
 		rest, err := s.planRest(ctx, view, own)
 		if err != nil {
@@ -142,6 +147,10 @@ func (s *Table) planNew(ctx context.Context, view *scan.View) ([]leg, error) {
 		l := fileLeg(snapshot, files, positionAt(view, snapshot, partAdded), nil)
 		l.end = positionAt(view, snapshot, "")
 		legs = appendLeg(legs, l)
+	}
+
+	if len(legs) == 0 && s.passed { // Or its hold would keep the deleted rows until new ones come.
+		s.position = positionAt(view, view.Snapshot, "")
 	}
 
 	windowDue := s.position.Part == partWindow || s.position.Part == "" && !s.continuing
@@ -276,6 +285,11 @@ func (s *Table) addedFiles(ctx context.Context, view *scan.View, snapshot *table
 	}
 	isDelete := func(f *scan.File) bool { return f.ContentType() != iceberg.EntryContentData }
 	deletes := slices.ContainsFunc(added, isDelete)
+	if deletes || len(removed) > 0 {
+		if passes, err := s.passesOver(ctx, view, snapshot, added); passes || err != nil {
+			return nil, err
+		}
+	}
 	if (deletes || len(removed) > 0) && !s.cfg.Rewrites {
 		gap := &GapError{Table: s.upstream.Name(), Cause: "rewritten"}
 		gap.From, gap.To = parentOf(snapshot), snapshot.SnapshotID
@@ -293,6 +307,38 @@ func (s *Table) addedFiles(ctx context.Context, view *scan.View, snapshot *table
 		paths[f.FilePath()] = true
 	}
 	return filesOf(ctx, view, snapshot, func(f *scan.File) bool { return paths[f.FilePath()] })
+}
+
+// passesOver reports whether a snapshot only deleted rows, and is to be passed over for that.
+func (s *Table) passesOver(
+	ctx context.Context, view *scan.View, snapshot *table.Snapshot, added []*scan.File,
+) (bool, error) {
+	isData := func(f *scan.File) bool { return f.ContentType() == iceberg.EntryContentData }
+	parent := view.Meta.SnapshotByID(parentOf(snapshot))
+	switch {
+	case commit.IsErasure(snapshot), s.cfg.SkipDeletes && !slices.ContainsFunc(added, isData):
+		s.passed = true
+		return true, nil
+	case !s.cfg.SkipDeletes || parent == nil:
+		return false, nil
+	}
+	// Only their values tell whether the new files hold nothing but copies.
+	delta, err := changes.Between(ctx, view.At(snapshot, view.Schema), parent)
+	if err != nil {
+		return false, err
+	}
+	errNewRow := errors.New("a row is new")
+	err = delta.Net(ctx, view.Schema, "", func(_ arrow.RecordBatch, removed bool) error {
+		if removed {
+			return nil
+		}
+		return errNewRow
+	})
+	if errors.Is(err, errNewRow) {
+		return false, nil
+	}
+	s.passed = true
+	return true, err
 }
 
 func windowFilter(schema *iceberg.Schema, column string, since time.Time) (*filter.Bound, error) {

@@ -13,26 +13,39 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/origin"
+	"github.com/medallion/medallion/internal/text/avrodata"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
 // An input is an open file, up to the size that it had when it was opened.
 type input struct {
 	*io.SectionReader
-	name    string
-	target  string // as in [fileProgress]
-	file    *os.File
-	info    fs.FileInfo
-	parquet bool
+	name, path string
+	target     string // as in [fileProgress]
+	info       fs.FileInfo
+	format     format
+	close      func()
 }
+
+// A format is a way to store rows in a file.
+type format int
+
+const (
+	asText format = iota
+	asParquet
+	asAvro
+)
 
 var errNotRegular = errors.New("it is not a regular file")
 
-func openInput(name, path string) (*input, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // Opening a pipe would block.
+func (f listed) open(ctx context.Context) (*input, error) {
+	if f.bucket != nil {
+		return f.bucket.open(ctx, f)
+	}
+	if info, err := os.Stat(f.path); err == nil && !info.Mode().IsRegular() { // Opening a pipe would block.
 		return nil, errNotRegular
 	}
-	file, err := os.Open(path)
+	file, err := os.Open(f.path)
 	if err != nil {
 		return nil, err
 	}
@@ -40,20 +53,39 @@ func openInput(name, path string) (*input, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	in := &input{SectionReader: io.NewSectionReader(file, 0, info.Size()), name: name, file: file, info: info}
+	return newInput(f, file, info, func() { _ = file.Close() }), nil // Closing after a read has nothing to report.
+}
+
+func newInput(f listed, contents io.ReaderAt, info fs.FileInfo, done func()) *input {
+	in := &input{name: f.name, path: f.path, info: info, close: done}
+	in.SectionReader = io.NewSectionReader(contents, 0, info.Size())
 	var head, tail [4]byte
 	_, _ = in.ReadAt(head[:], 0) // A file that cannot be read fails later, with the cause.
 	_, _ = in.ReadAt(tail[:], in.Size()-4)
-	in.parquet = isParquetName(name) && in.Size() > 0 || string(head[:]) == "PAR1" && head == tail
-	return in, nil
+	switch {
+	case string(head[:]) == avrodata.Magic:
+		in.format = asAvro
+	case string(head[:]) == "PAR1" && head == tail:
+		in.format = asParquet
+	case in.Size() > 0:
+		in.format = formatOf(f.name)
+	}
+	return in
 }
 
-func (in *input) close() { _ = in.file.Close() } // Closing after a read has nothing to report.
-
-func isParquetName(name string) bool {
-	ext := textfile.Extension(name)
-	return ext == ".parquet" || ext == ".parq" || ext == ".pq"
+// formatOf returns what a name says of its file.
+func formatOf(name string) format {
+	switch textfile.Extension(name) {
+	case ".parquet", ".parq", ".pq":
+		return asParquet
+	case ".avro":
+		return asAvro
+	}
+	return asText
 }
+
+// isKnown reports whether a name shows a format that can be read.
+func isKnown(name string) bool { return textfile.Known(name) || formatOf(name) != asText }
 
 func inFile(name string, err error) error {
 	if err == nil {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/medallion/medallion/internal/text/textfile"
 	"github.com/medallion/medallion/internal/text/textfmt"
 )
 
@@ -20,12 +19,14 @@ type listing struct {
 	folder  string   // absolute, with no symbolic link in it
 	pattern string   // what the Path has after that folder
 	files   []listed // in name order, each once
+	bucket  *bucket  // for finding the objects of earlier Paths
 }
 
 // A listed file has a name relative to the folder that was listed.
 type listed struct {
 	name, path string
 	info       fs.FileInfo
+	bucket     *bucket // nil for a local file
 
 	real    string   // the absolute path with no symbolic link in it
 	aliases []string // each absolute path by which it was reached
@@ -320,7 +321,7 @@ func (w *walker) addFolderLink(path string) error {
 }
 
 func (w *walker) addFile(path string) {
-	if textfile.Known(path) || isParquetName(path) {
+	if isKnown(path) {
 		w.paths = append(w.paths, path)
 	}
 }

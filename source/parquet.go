@@ -23,8 +23,8 @@ import (
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
-// parquetRows bounds a batch of Parquet. Arrow makes room for the next higher power of two.
-const parquetRows = 64<<10 - 1
+// parquetBatchRows bounds a batch of Parquet. Arrow makes room for the next higher power of two.
+const parquetBatchRows = 64<<10 - 1
 
 // A parquetFile is a Parquet file whose footer has been read.
 type parquetFile struct {
@@ -116,12 +116,12 @@ func (p *parquetFile) restore(rec arrow.RecordBatch) (arrow.RecordBatch, error) 
 	})
 }
 
-// stored streams the rows of a Parquet file as they are, after the first skip, in
+// parquetRows streams the rows of a Parquet file as they are, after the first skip, in
 // batches that suit a conversion to schema. The consumer releases each batch.
-func (in *input) stored(ctx context.Context, skip int64, schema *arrow.Schema) iter.Seq2[chunk, error] {
+func (in *input) parquetRows(ctx context.Context, skip int64, schema *arrow.Schema) iter.Seq2[chunk, error] {
 	const nullBytes = 8 // in each column that the file lacks
 	req := rowgroups.Request{
-		MaxRows:          min(parquetRows, rowgroups.MaxBytes/nullBytes/int64(max(schema.NumFields(), 1))),
+		MaxRows:          min(parquetBatchRows, rowgroups.MaxBytes/nullBytes/int64(max(schema.NumFields(), 1))),
 		KeepDictionaries: rowgroups.HasDictionary(arrow.StructOf(schema.Fields()...)),
 	}
 	return ahead(func(yield func(chunk, error) bool) {
@@ -173,7 +173,7 @@ func (in *input) readGroups(
 // A converter borrows a batch, and is told the number of its first row.
 type converter func(rec arrow.RecordBatch, first int64) (arrow.RecordBatch, error)
 
-// converted streams a Parquet file from a position on, through convert.
+// converted streams a Parquet or Avro file from a position on, through convert.
 func (in *input) converted(ctx context.Context, from textfile.Position, convert converter) iter.Seq2[chunk, error] {
 	return in.convertedTo(ctx, from, recordSchema, convert)
 }
@@ -183,11 +183,15 @@ func (in *input) convertedTo(
 	ctx context.Context, from textfile.Position, schema *arrow.Schema, convert converter,
 ) iter.Seq2[chunk, error] {
 	return func(yield func(chunk, error) bool) {
-		for c, err := range in.stored(ctx, from.Lines, schema) {
+		stored := in.parquetRows
+		if in.format == asAvro {
+			stored = in.avroRows
+		}
+		for c, err := range stored(ctx, from.Lines, schema) {
 			if err == nil {
-				stored := c.rec
-				c.rec, err = convert(stored, c.after.Lines-stored.NumRows()+1)
-				stored.Release()
+				rec := c.rec
+				c.rec, err = convert(rec, c.after.Lines-rec.NumRows()+1)
+				rec.Release()
 			}
 			if !yield(c, err) || err != nil {
 				return

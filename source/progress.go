@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -77,14 +78,16 @@ type fileProgress struct {
 	Size     int64  `json:"size"`
 	Modified int64  `json:"modified"` // in Unix nanoseconds
 	Hash     string `json:"hash"`
+	Tag      string `json:"tag,omitempty"` // an object's digest, if its store lists one
 	Partial  bool   `json:"partial,omitempty"`
 	Target   string `json:"target,omitempty"` // the real path, if the name leads through a link
 	textfile.Position
 }
 
-// untouched reports whether a file has the size and time that it had.
+// untouched reports whether a file has the size and time that it had, and an object its
+// digest too.
 func (p fileProgress) untouched(info fs.FileInfo) bool {
-	return p.Size == info.Size() && p.Modified == info.ModTime().UnixNano()
+	return p.Size == info.Size() && p.Modified == info.ModTime().UnixNano() && p.Tag == tagOf(info)
 }
 
 // compare hashes a file, and reports whether it begins with all that it held.
@@ -104,12 +107,12 @@ func (p fileProgress) compare(in *input) (hash string, continues bool, err error
 }
 
 // continuedBy is [fileProgress.compare] for a file that is not open.
-func (p fileProgress) continuedBy(name, path string) (bool, error) {
-	in, err := openInput(name, path)
+func (p fileProgress) continuedBy(ctx context.Context, f listed) (bool, error) {
+	in, err := f.open(ctx)
 	if err != nil {
-		return false, inFile(name, err)
+		return false, inFile(f.name, err)
 	}
 	defer in.close()
 	_, continues, err := p.compare(in)
-	return continues, inFile(name, err)
+	return continues, inFile(f.name, err)
 }

@@ -172,12 +172,12 @@ func (r *recognition) matchByContents(ctx context.Context) error {
 			return err
 		}
 		alone := claimsOfFile[c.file] == 1 && claimsOfEntry[c.at] == 1
-		if err := r.settle(c, alone); err != nil {
+		if err := r.settle(ctx, c, alone); err != nil {
 			return err
 		}
 	}
 	for _, c := range claims {
-		if c.sameName && r.free(c.file, c.at) && r.wasRewritten(c.at) {
+		if c.sameName && r.free(c.file, c.at) && r.wasRewritten(ctx, c.at) {
 			progress := r.entries[c.at]
 			progress.Modified = math.MinInt64 // Not even the same size and time may hide the change.
 			r.entries[c.at] = progress
@@ -231,12 +231,12 @@ func endings(f listed) []string {
 }
 
 // settle matches a claim's file with its entry if they have the same contents.
-func (r *recognition) settle(c claim, alone bool) error {
+func (r *recognition) settle(ctx context.Context, c claim, alone bool) error {
 	if !r.free(c.file, c.at) {
 		return nil
 	}
 	// While the original is in its place, only the copy of a whole folder is the same.
-	original := r.stillThere(c.at)
+	original := r.stillThere(ctx, c.at)
 	wholeCopy := c.sameName && c.at.folder == r.previous && !r.nested(c.at.folder)
 	if original && !wholeCopy {
 		return nil
@@ -244,7 +244,7 @@ func (r *recognition) settle(c claim, alone bool) error {
 	evident := alone && c.sameName && c.untouched && !original
 	if !evident || r.refuted || r.confirmed < proofBytes {
 		f := r.files[c.file]
-		same, err := r.entries[c.at].continuedBy(f.name, f.path)
+		same, err := r.entries[c.at].continuedBy(ctx, f)
 		if err != nil || !same {
 			r.refuted = r.refuted || evident
 			return err
@@ -258,7 +258,10 @@ func (r *recognition) settle(c claim, alone bool) error {
 	return nil
 }
 
-func (r *recognition) stillThere(at place) bool {
+func (r *recognition) stillThere(ctx context.Context, at place) bool {
+	if isObject(at.folder) {
+		return r.bucket.mayHave(ctx, at.folder+"/"+at.name)
+	}
 	_, err := os.Stat(r.realPath(at))
 	return err == nil
 }
@@ -284,12 +287,12 @@ func (r *recognition) namesakesAbove(at place) []string {
 
 // wasRewritten reports whether a file that has an entry's name, and other contents,
 // is that entry's file all the same.
-func (r *recognition) wasRewritten(at place) bool {
+func (r *recognition) wasRewritten(ctx context.Context, at place) bool {
 	if at.folder != "" {
-		return at.folder == r.previous && !r.nested(at.folder) && !r.stillThere(at)
+		return at.folder == r.previous && !r.nested(at.folder) && !r.stillThere(ctx, at)
 	}
 	return !slices.ContainsFunc(r.namesakesAbove(at), func(path string) bool {
-		same, _ := r.entries[at].continuedBy(at.name, path) // One that cannot be read proves nothing.
+		same, _ := r.entries[at].continuedBy(ctx, listed{name: at.name, path: path}) // An unreadable one proves nothing.
 		return same
 	})
 }

@@ -36,6 +36,10 @@ type TableConfig struct {
 	// one run to the next.
 	Window Window
 
+	// SkipDeletes passes over commits that only delete rows, whichever engine made them, and
+	// repeats and misses no other row. Those of maintenance.Erase are always passed over.
+	SkipDeletes bool
+
 	// Rewrites reads on through a commit that updated or deleted rows. The files
 	// that it wrote are read, with the unchanged rows that were copied into them,
 	// and deletions are not seen. That suits a merge. By default such a commit is
@@ -90,6 +94,8 @@ type Table struct {
 	// A run that commits along the way calls Read again for the rest, and must not
 	// get the window again.
 	interrupted, continuing bool
+
+	passed bool // whether the last plan has passed over a commit that deleted rows
 }
 
 // NewTable returns a source that has read nothing yet.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/origin"
+	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/text/decode"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
@@ -45,15 +46,29 @@ type gatherer interface {
 }
 
 // decoded gathers records as typed rows.
-type decoded struct{ rows *decode.Rows }
+type decoded struct {
+	rows    *decode.Rows
+	unknown part.Counts
+}
 
-func (d decoded) add(header, record []byte, _ int64) error { return d.rows.Add(header, record) }
+func (d decoded) add(header, record []byte, _ int64) error {
+	if err := d.rows.Add(header, record); err != nil {
+		return err
+	}
+	for _, stray := range d.rows.Strays() {
+		d.unknown.Add(stray.Path, 1)
+	}
+	return nil
+}
 
 func (d decoded) overhead() int { return d.rows.Overhead() }
 
 func (d decoded) full() bool { return d.rows.Full() }
 
-func (d decoded) batch(ctx context.Context) arrow.RecordBatch { return d.rows.Batch(ctx) }
+func (d decoded) batch(ctx context.Context) arrow.RecordBatch {
+	part.From(ctx).CountUnknown(d.unknown)
+	return d.rows.Batch(ctx)
+}
 
 // A gathering is the work on one block.
 type gathering struct {

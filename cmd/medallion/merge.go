@@ -29,6 +29,7 @@ type mergeCommand struct {
 
 	deleteValue   string
 	deleteMissing bool
+	folderColumns bool
 	memoryMiB     int64
 	json          bool
 }
@@ -46,8 +47,9 @@ func newMerge() *cobra.Command {
 	c := &mergeCommand{}
 	cmd := &cobra.Command{
 		Use:   "merge --key COL[,COL] NS.TABLE FILE...",
-		Short: "Merge Parquet, CSV or JSON Lines files into a table",
-		Long: `Merge Parquet, CSV or JSON Lines files into a table, in one commit.
+		Short: "Merge Parquet, Avro, CSV or JSON Lines files into a table",
+		Long: `Merge Parquet, Avro, CSV or JSON Lines files into a table, in one commit.
+A FILE may be a URL such as s3://bucket/in, read with the catalog's settings.
 
 New keys are inserted. With --version the higher version of a key wins; without
 it a row is updated if any value differs. Merging the same files again changes
@@ -74,6 +76,8 @@ nothing. A table that does not exist is created with the files' columns.`,
 	f.BoolVar(&c.deleteMissing, "delete-missing", false, "delete the table's rows whose key the files lack")
 	f.StringVar(&c.cfg.History.ValidTo, "valid-to", "", "keep every version, with its end in this `COLUMN`")
 	f.StringVar(&c.cfg.History.Current, "current", "", "with --valid-to, mark the last version in this `COLUMN`")
+	f.BoolVar(&c.cfg.History.Dumps, "dumps", false, "with --valid-to, take the rows of each version for a full dump")
+	f.BoolVar(&c.folderColumns, "folder-columns", false, "make a column of each folder such as dt=2026-06-01")
 	f.BoolVar(&c.cfg.EvolveSchema, "evolve-schema", false, "add new columns to the table, and widen types")
 	f.StringArrayVar(&c.create.PartitionBy, "partition-by", nil,
 		"a new table's partition `FIELD`, such as 'day(ts)'; may be repeated")
@@ -135,7 +139,7 @@ func (c *mergeCommand) merge(ctx context.Context, l *lake.Lake, name string, pat
 		return mergeReport{}, err
 	}
 	opening := time.Now()
-	files, err := c.read(ctx, table, paths)
+	files, err := c.read(ctx, l, table, paths)
 	if err != nil {
 		return mergeReport{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/table/store"
 	"github.com/medallion/medallion/internal/text/decode"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/merge"
@@ -28,16 +29,18 @@ type mergeInput struct {
 }
 
 // read opens the files in the types of a table, which may be nil.
-func (c *mergeCommand) read(ctx context.Context, table *lake.Table, paths []string) (*mergeInput, error) {
+func (c *mergeCommand) read(ctx context.Context, l *lake.Lake, table *lake.Table, paths []string) (*mergeInput, error) {
 	dialect, err := c.dialect.parse()
 	if err != nil {
 		return nil, err
 	}
 	in := &mergeInput{cfg: &c.cfg}
 	cfg := source.ReadConfig{
-		Dialect:      dialect,
-		InferUnknown: c.cfg.EvolveSchema || c.cfg.Deletes.Column != "",
-		OnFile:       in.begin,
+		Dialect:       dialect,
+		InferUnknown:  c.cfg.EvolveSchema || c.cfg.Deletes.Column != "",
+		OnFile:        in.begin,
+		Properties:    l.Properties(),
+		FolderColumns: c.folderColumns,
 	}
 	if table != nil {
 		schema, err := table.Schema(ctx)
@@ -168,9 +171,9 @@ func (in *mergeInput) blame(err error, paths []string) error {
 	case err == nil || in.Err() != nil:
 		return err
 	case in.file != "":
-		return fmt.Errorf("file %q: %w", in.file, err)
+		return fmt.Errorf("file %q: %w", store.Redact(in.file), err)
 	case len(paths) == 1:
-		return fmt.Errorf("file %q: %w", paths[0], err)
+		return fmt.Errorf("file %q: %w", store.Redact(paths[0]), err)
 	}
-	return fmt.Errorf("file %q and %d more: %w", paths[0], len(paths)-1, err)
+	return fmt.Errorf("file %q and %d more: %w", store.Redact(paths[0]), len(paths)-1, err)
 }

@@ -4,6 +4,10 @@
 //	go run ./examples/cdc [--lake DIR]
 //
 // The feed is made up. Applying it again to the same lake changes nothing.
+//
+// Given a topic of Debezium's, it mirrors that database table instead; see topic.go.
+//
+//	go run ./examples/cdc --lake DIR --broker localhost:9092 --topic shop.public.customers
 package main
 
 import (
@@ -65,8 +69,16 @@ func feed() [][]Change {
 
 func main() {
 	dir := flag.String("lake", "", "the lake's `DIR`; by default a temporary one")
+	broker := flag.String("broker", "localhost:9092", "the `ADDRESS` of a Kafka broker, for --topic")
+	topic := flag.String("topic", "", "mirror this `TOPIC` of Debezium's, whose table has the key id")
 	flag.Parse()
-	if err := run(context.Background(), *dir, os.Stdout); err != nil {
+	var err error
+	if *topic == "" {
+		err = run(context.Background(), *dir, os.Stdout)
+	} else {
+		err = mirror(context.Background(), *dir, *broker, *topic, os.Stdout)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

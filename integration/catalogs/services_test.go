@@ -37,6 +37,9 @@ const (
 var services struct{ s3, rest, postgres string }
 
 func TestMain(m *testing.M) {
+	if dir := os.Getenv("INGEST_LAKE"); dir != "" {
+		log.Fatal("the ingest ended before it was killed: ", ingest(context.Background(), dir, os.Getenv("INGEST_URL")))
+	}
 	code, err := runWithServices(m)
 	if err != nil {
 		log.Fatal(err)

@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/medallion/medallion/integration/kafkabroker"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/medalliontest"
 	"github.com/medallion/medallion/pipeline"
@@ -64,8 +65,8 @@ func consume(ctx context.Context, dir, broker string) error {
 
 func TestPackageTestsPassOnARealBroker(t *testing.T) {
 	cmd := exec.Command(os.Getenv("KAFKA_PACKAGE_TESTS"), "-test.v")
-	cmd.Dir, cmd.Env = "../../source/kafka", append(os.Environ(), "MEDALLION_TEST_KAFKA="+startBroker(t).address())
-	require.NoError(t, spawn(t, cmd).Wait())
+	cmd.Dir, cmd.Env = "../../source/kafka", append(os.Environ(), "MEDALLION_TEST_KAFKA="+kafkabroker.New(t).Address())
+	require.NoError(t, kafkabroker.Spawn(t, cmd).Wait())
 }
 
 type click struct {
@@ -106,22 +107,22 @@ func produce(t *testing.T, client *kgo.Client) (stop func() []click) {
 
 func TestEveryRecordLandsOnceThroughKillsAndABrokerRestart(t *testing.T) {
 	ctx := medalliontest.Context(t)
-	b, dir := startBroker(t), t.TempDir()
+	b, dir := kafkabroker.New(t), t.TempDir()
 	l, err := lake.Open(ctx, dir, lake.Config{})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, l.Close()) }()
 	bronze := medalliontest.Table[kafka.Record](t, l, "bronze.clicks", lake.TableConfig{})
 
-	client := b.client(t, kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1))
+	client := b.Client(t, kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1))
 	admin := kadm.NewClient(client)
 	_, err = admin.CreateTopic(ctx, 3, 1, nil, topic)
 	require.NoError(t, err)
 	stop := produce(t, client)
 
-	consumer := func() process {
+	consumer := func() kafkabroker.Process {
 		cmd := exec.Command(os.Args[0])
-		cmd.Env = append(os.Environ(), "CONSUMER_LAKE="+dir, "CONSUMER_BROKER="+b.address())
-		return spawn(t, cmd)
+		cmd.Env = append(os.Environ(), "CONSUMER_LAKE="+dir, "CONSUMER_BROKER="+b.Address())
+		return kafkabroker.Spawn(t, cmd)
 	}
 	commits := func() int {
 		history, err := bronze.Snapshots(ctx)
@@ -138,9 +139,9 @@ func TestEveryRecordLandsOnceThroughKillsAndABrokerRestart(t *testing.T) {
 		for range times {
 			first, second := consumer(), consumer()
 			awaitCommits(2)
-			for _, p := range []process{first, second} {
+			for _, p := range []kafkabroker.Process{first, second} {
 				time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
-				p.kill()
+				p.Kill()
 				require.False(t, p.ProcessState.Exited(), "the consumer had failed by itself")
 			}
 		}
@@ -150,10 +151,10 @@ func TestEveryRecordLandsOnceThroughKillsAndABrokerRestart(t *testing.T) {
 
 	survivor := consumer()
 	awaitCommits(2)
-	b.kill()
-	b.start(t)
+	b.Kill()
+	b.Start(t)
 	awaitCommits(5) // The same process goes on by itself.
-	survivor.kill()
+	survivor.Kill()
 
 	added, err := admin.CreatePartitions(ctx, 2, topic)
 	require.NoError(t, errors.Join(err, added.Error()))
@@ -161,7 +162,7 @@ func TestEveryRecordLandsOnceThroughKillsAndABrokerRestart(t *testing.T) {
 	killConsumers(5)
 
 	sent := stop()
-	source, err := kafka.New(kafka.Config{Brokers: []string{b.address()}, Topics: []string{topic}})
+	source, err := kafka.New(kafka.Config{Brokers: []string{b.Address()}, Topics: []string{topic}})
 	require.NoError(t, err)
 	defer source.Close()
 	_, err = pipeline.Stage{Name: "bronze", Source: source, Target: bronze}.Run(ctx)

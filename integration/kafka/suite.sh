@@ -1,14 +1,9 @@
 # shellcheck shell=bash
-# source/kafka against Apache Kafka, whose jars come from Maven Central.
+# source/kafka against Apache Kafka, and source/registry against Confluent's Python client.
 
-version=4.4.0
-export KAFKA_JARS=$CACHE/kafka-$version
-command -v java >/dev/null || apt_install default-jre-headless
-if [[ ! -d $KAFKA_JARS ]]; then
-  command -v mvn >/dev/null || apt_install maven
-  mvn -q -B -f kafka/pom.xml -Dkafka.version=$version dependency:copy-dependencies -DoutputDirectory="$WORK/jars"
-  mv "$WORK/jars" "$KAFKA_JARS"
-fi
+source kafkabroker/install.sh
+CONFLUENT_PYTHON=$(python_env confluent 'confluent-kafka[avro,protobuf,schemaregistry]==2.16.2' grpcio-tools)
+export CONFLUENT_PYTHON
 
 # TestPackageTestsPassOnARealBroker runs this, from the package's directory.
 export KAFKA_PACKAGE_TESTS=$WORK/kafka.test

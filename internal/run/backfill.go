@@ -25,7 +25,10 @@ func (j Job) Backfill(ctx context.Context, b Backfill) (medallion.Stats, error) 
 		return medallion.Stats{}, errors.New("DryRun cannot be part of a transaction, which would commit it")
 	}
 	j.Rows, j.Interval = 0, 0
-	return j.repeat(ctx, func(p *pass) work { return backfill{p, b} })
+	return j.repeat(ctx, func(p *pass) work {
+		p.dryRun = b.DryRun
+		return backfill{p, b}
+	})
 }
 
 type backfill struct {

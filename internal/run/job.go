@@ -62,6 +62,9 @@ func (j Job) repeat(ctx context.Context, newWork func(*pass) work) (total medall
 			j.Rows, j.Interval = 0, 0
 			continue
 		}
+		if errors.Is(err, errWidened) {
+			continue
+		}
 		if errors.Is(err, errNoCommit) {
 			total.Add(p.stats)
 			return total, nil

@@ -28,6 +28,8 @@ type pass struct {
 
 	// divided is whether a limit has ended the rows where they must not end.
 	divided bool
+
+	dryRun bool
 }
 
 type opener func(context.Context) (array.RecordReader, error)
@@ -39,6 +41,7 @@ func (p *pass) flow(ctx context.Context, a *attempt, from int, open opener) erro
 	p.stats, p.more = medallion.Stats{}, false
 	earlier := p.reported() // A part that is no participant counts on from run to run.
 	p.showSteps(a)
+	a.Target = target{p.Target, a, p.dryRun}
 
 	var trail *origin.Trail
 	if p.Rejecter != nil {
@@ -77,6 +80,7 @@ func (p *pass) flow(ctx context.Context, a *attempt, from int, open opener) erro
 	}
 	p.stats = since(earlier, p.reported())
 	p.stats.Add(p.written)
+	p.stats.Add(medallion.Stats{Unknown: a.Unknown()})
 	p.read = rows.read
 	p.stats.Read += rows.read
 	p.more = rows.cut || a.More.Load()

@@ -33,6 +33,7 @@ type replay struct {
 func (w replay) restore(ctx context.Context, a *attempt) error {
 	a.Replay = w.shared
 	w.showSteps(a)
+	a.Target = target{table: w.Target, attempt: a}
 	if err := a.consult(ctx, w.sourceParticipants()); err != nil {
 		return err
 	}

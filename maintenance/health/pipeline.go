@@ -64,6 +64,8 @@ func (m *PipelineMetrics) Observe(name string, stats medallion.Stats, seconds fl
 	defer m.mu.Unlock()
 	t, now := m.tasks[name], m.cfg.Clock.Now()
 	t.total.Dropped, stats.Dropped = maps.Clone(t.total.Dropped), maps.Clone(stats.Dropped)
+	t.total.Unknown = maps.Clone(t.total.Unknown)
+	stats.Unknown = bounded(stats.Unknown, t.total.Unknown)
 	t.total.Add(stats)
 	t.last = stats
 	t.seconds = seconds
@@ -78,6 +80,24 @@ func (m *PipelineMetrics) Observe(name string, stats medallion.Stats, seconds fl
 		t.failures++
 	}
 	m.tasks[name] = t
+}
+
+// bounded returns counts by field, with one name for all that would make too many series.
+// The names come from the data.
+func bounded(counts, earlier map[string]int64) map[string]int64 {
+	const maxFields = 100
+	kept, room := map[string]int64{}, maxFields-len(earlier)
+	for field, n := range counts {
+		field = labelValue(field)
+		if _, known := earlier[field]; !known {
+			room--
+			if room < 0 {
+				field = "(others)"
+			}
+		}
+		kept[field] += n
+	}
+	return kept
 }
 
 func (m *PipelineMetrics) snapshot() map[string]task {
@@ -130,6 +150,9 @@ func (t task) collect(s sink) {
 		s.counter("medallion_task_dropped_rows_total", "Rows that a filter rule dropped.", n, "rule", rule)
 		s.gauge("medallion_task_last_run_dropped_rows", "Rows that a filter rule dropped in the last run.",
 			float64(t.last.Dropped[rule]), "rule", rule)
+	}
+	for field, n := range t.total.Unknown {
+		s.counter("medallion_task_unknown_values_total", "Values whose field has no column.", n, "field", field)
 	}
 	s.counter("medallion_task_dead_letters_total", "Records rejected.", t.total.DeadLetters)
 	s.counter("medallion_task_recomputed_partitions_total", "Source partitions processed again.",

@@ -174,6 +174,20 @@ func (t *Trail) derive(in, out arrow.RecordBatch, rowOf func(i int) int) {
 	t.link(out, rows)
 }
 
+// Same says that out was made of all rows of in, in their order.
+func Same(ctx context.Context, in, out arrow.RecordBatch) {
+	report(ctx, func(t *Trail) { t.derive(in, out, func(i int) int { return i }) })
+}
+
+// Again returns the context in which a step rejects a source's row that it has kept from
+// an earlier batch. It borrows the row for as long as that is in use.
+func Again(ctx context.Context, row arrow.RecordBatch) context.Context {
+	t := &Trail{}
+	t.Start(row)
+	t.Enter(row)
+	return At(WithTrail(ctx, t), row, 0)
+}
+
 // Take is [batch.Take] with [Derive].
 func Take(ctx context.Context, in arrow.RecordBatch, rows []int32) (arrow.RecordBatch, error) {
 	out, err := batch.Take(ctx, in, rows)

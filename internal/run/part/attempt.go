@@ -38,6 +38,9 @@ type Attempt struct {
 	// and would now take them for repeats. It is nil if the run has no such steps.
 	Forget func(ctx context.Context, names []string) error
 
+	// Target is nil unless the run's steps may add columns to the table that it writes.
+	Target Target
+
 	// More is set by a source that has left rows for another commit of the same run.
 	More atomic.Bool
 
@@ -52,6 +55,7 @@ type Attempt struct {
 	retry    Retry
 	withheld string
 	checks   []func() error
+	unknown  Counts
 }
 
 // A Backfill is what the parts of one know about it.

@@ -58,4 +58,3 @@ func findCommit(meta table.Metadata, id, sequence int64) (landed, known bool) {
 	}
 	return false, since > meta.LastSequenceNumber()-sequence
 }
-

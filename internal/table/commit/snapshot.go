@@ -149,6 +149,12 @@ const DerivedKey = "medallion.derived"
 // IsDerived reports whether a snapshot is known to have the rows that such a run left.
 func IsDerived(s *table.Snapshot) bool { return valueOf(s.Summary).Properties[DerivedKey] != "" }
 
+// ErasureKey marks, in a summary, a commit whose new files hold nothing but copied rows.
+const ErasureKey = "medallion.erasure"
+
+// IsErasure reports whether a snapshot has that mark.
+func IsErasure(s *table.Snapshot) bool { return valueOf(s.Summary).Properties[ErasureKey] != "" }
+
 // totals names the counts that a summary carries on from its parent's.
 var totals = []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"}
 

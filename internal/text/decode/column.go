@@ -47,7 +47,8 @@ type column struct {
 	field arrow.Field
 	path  string
 	kind  kind
-	width int // of one value in data, or 0 if that varies
+	width int   // of one value in data, or 0 if that varies
+	wire  *Wire // nil for most
 
 	n        int
 	nulls    []int32 // their positions
@@ -75,7 +76,7 @@ func newColumn(f arrow.Field, path string, padded *padding) (*column, error) {
 	} else if !ok {
 		return nil, fmt.Errorf("column %q is %s, into which text cannot be decoded", path, f.Type)
 	}
-	c := &column{field: f, path: path, kind: k, padding: padded}
+	c := &column{field: f, path: path, kind: k, padding: padded, wire: wireOf(f)}
 	var fields []arrow.Field
 	switch dt := f.Type.(type) {
 	case *arrow.StructType:
@@ -106,6 +107,16 @@ func newColumn(f arrow.Field, path string, padded *padding) (*column, error) {
 		c.children = append(c.children, child)
 	}
 	return c, nil
+}
+
+// matchExactly stops the column's structs from ignoring case and spacing in names.
+func (c *column) matchExactly() {
+	if c.names != nil {
+		clear(c.names.folded)
+	}
+	for _, child := range c.children {
+		child.matchExactly()
+	}
 }
 
 func (c *column) overhead() int {

@@ -158,6 +158,14 @@ type layout struct {
 	err     error     // what is wrong with every record under this header
 }
 
+// nameOf returns the name of a cell, or its number if the header gives it none.
+func (l *layout) nameOf(i int) string {
+	if l.names[i] == "" {
+		return fmt.Sprint("column_", i+1)
+	}
+	return l.names[i]
+}
+
 func (r *Rows) newLayout(header []byte) *layout {
 	l := &layout{}
 	if l.shape, l.err = newShape(header, &r.opts); l.err != nil {
@@ -210,6 +218,7 @@ func (r *Rows) csv(header, record []byte) error {
 		case c == nil && r.opts.Strict:
 			err = fmt.Errorf("field %q has no column", l.names[i])
 		case c == nil:
+			r.json.strays = append(r.json.strays, Stray{Path: l.nameOf(i), Value: cell.Text})
 		case c.kind >= kindStruct:
 			err = r.json.cell(c, cell.Text)
 		default:

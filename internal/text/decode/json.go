@@ -3,6 +3,7 @@ package decode
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // maxKeys bounds the spellings that a struct remembers, and maxKeyBytes each.
@@ -15,6 +16,7 @@ const (
 type key struct {
 	spelled string  // from its opening quote to its colon
 	child   *column // nil if it has no column
+	path    string  // if it has none
 }
 
 // A parser reads JSON values into columns.
@@ -22,6 +24,7 @@ type parser struct {
 	scanner
 	style  style
 	strict bool
+	strays []Stray // of the record at hand
 }
 
 // start readies a scanner for a record, which must be an object.
@@ -56,6 +59,11 @@ func (p *parser) cell(c *column, text []byte) error {
 }
 
 func (p *parser) value(c *column) error {
+	if c.wire != nil {
+		if done, err := p.wired(c); done {
+			return err
+		}
+	}
 	switch first := p.peek(); {
 	case first == '"':
 		text, err := p.string()
@@ -85,16 +93,16 @@ func (p *parser) value(c *column) error {
 func (p *parser) object(c *column) error {
 	more, err := p.open('}')
 	for i := 0; more; i++ {
-		child, keyErr := p.member(c, i)
+		k, keyErr := p.member(c, i)
 		switch {
 		case keyErr != nil:
 			return keyErr
-		case child == nil:
-			_, err = p.skip()
-		case child.n > c.n:
-			return fmt.Errorf("column %q is given twice", child.path)
+		case k.child == nil:
+			err = p.stray(k.path)
+		case k.child.n > c.n:
+			return fmt.Errorf("column %q is given twice", k.child.path)
 		default:
-			err = p.value(child)
+			err = p.value(k.child)
 		}
 		if err != nil {
 			return err
@@ -107,13 +115,22 @@ func (p *parser) object(c *column) error {
 	return c.closeStruct()
 }
 
-// member reads the ith key of an object, and returns its column. Records mostly
-// repeat their keys in order, so one comparison usually does it.
-func (p *parser) member(c *column, i int) (*column, error) {
+// stray passes over a value that has no column, and notes it unless it is null.
+func (p *parser) stray(path string) error {
+	text, err := p.skip()
+	if err == nil && text[0] != 'n' {
+		p.strays = append(p.strays, Stray{Path: path, Value: text, IsJSON: true})
+	}
+	return err
+}
+
+// member reads the ith key of an object. Records mostly repeat their keys in order, so
+// one comparison usually does it.
+func (p *parser) member(c *column, i int) (*key, error) {
 	p.peek()
 	start := p.at
 	if i < len(c.recent) && p.accept(c.recent[i].spelled) {
-		return c.recent[i].child, nil
+		return c.recent[i], nil
 	}
 	name, err := p.key()
 	if err != nil {
@@ -126,9 +143,11 @@ func (p *parser) member(c *column, i int) (*column, error) {
 			k.child = c.children[at]
 		} else if p.strict {
 			return nil, fmt.Errorf("field %q has no column", excerpt(name))
+		} else {
+			k.path = strings.TrimPrefix(c.path+".", ".") + string(name)
 		}
 		if len(c.keys) >= maxKeys || p.at-start > maxKeyBytes {
-			return k.child, nil
+			return k, nil
 		}
 		k.spelled = string(p.text[start:p.at])
 		c.keys[k.spelled] = k
@@ -138,7 +157,7 @@ func (p *parser) member(c *column, i int) (*column, error) {
 	} else if i == len(c.recent) && i < maxKeys {
 		c.recent = append(c.recent, k)
 	}
-	return k.child, nil
+	return k, nil
 }
 
 // array reads a list, or a map in the form of a list of entries.

@@ -1,4 +1,4 @@
-// Package decode turns CSV and JSON records into Arrow columns.
+// Package decode turns CSV, JSON and Avro records into Arrow columns.
 //
 // Arrow's own readers fail a whole batch on one bad record, and pass numbers
 // through a float. Here each record is parsed straight into column buffers, which
@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding"
 
 	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/text/avrodata"
 )
 
 const (
@@ -55,6 +56,9 @@ type Options struct {
 
 	// Strict refuses a record with a value for which there is no column.
 	Strict bool
+
+	// Exact matches names only as they are written.
+	Exact bool
 
 	// RowNumbers excepts from Strict the numbers that pandas and R write in a first
 	// column without a name.
@@ -105,6 +109,19 @@ type Rows struct {
 
 	header string
 	layout *layout
+
+	avroColumns map[*avrodata.Type][]*column
+	avroJSON    []byte // of the record at hand
+}
+
+// A Stray is a value that has no column.
+type Stray struct {
+	// Path is its field's name, after those of the structs around it.
+	Path string
+
+	// Value is JSON, or else the text of a CSV cell.
+	Value  []byte
+	IsJSON bool
 }
 
 // New returns an empty set of rows. Columns that are not nullable are required.
@@ -113,7 +130,10 @@ func New(schema *arrow.Schema, opts Options) (*Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rows{schema: schema, opts: opts, root: root}
+	if opts.Exact {
+		root.matchExactly()
+	}
+	r := &Rows{schema: schema, opts: opts, root: root, avroColumns: map[*avrodata.Type][]*column{}}
 	r.json.strict, r.json.style = opts.Strict, style{Options: &r.opts, json: true}
 	return r, nil
 }
@@ -121,22 +141,37 @@ func New(schema *arrow.Schema, opts Options) (*Rows, error) {
 // Add decodes one record: CSV if it has a header, or else JSON. It borrows both.
 // An error says what is wrong with the record, and leaves the rows as they were.
 func (r *Rows) Add(header, record []byte) error {
+	return r.attempt(func() error {
+		record, err := r.opts.text(record)
+		switch {
+		case err != nil:
+			return err
+		case len(header) == 0:
+			return r.json.record(r.root, record)
+		}
+		return r.csv(header, record)
+	})
+}
+
+// attempt calls add, and takes back what that added if it fails.
+func (r *Rows) attempt(add func() error) error {
 	n, padded := r.root.n, r.root.padding.bytes
 	r.root.padding.limit = padded + max(maxPadding, paddingRatio*r.opts.Limit())
-	record, err := r.opts.text(record)
-	switch {
-	case err != nil:
-	case len(header) == 0:
-		err = r.json.record(r.root, record)
-	default:
-		err = r.csv(header, record)
-	}
+	r.json.strays, r.avroJSON = r.json.strays[:0], r.avroJSON[:0]
+	err := add()
 	if err != nil {
 		r.root.truncate(n)
 		r.root.padding.bytes = padded
 	}
 	return err
 }
+
+// Strays lends the values of the last record that have no column, until the next. NULLs
+// are no values. After an error it has those that came before the fault.
+func (r *Rows) Strays() []Stray { return r.json.strays }
+
+// Len returns the number of rows.
+func (r *Rows) Len() int { return r.root.n }
 
 // Overhead returns about how many bytes a row of NULLs takes.
 func (r *Rows) Overhead() int { return r.root.overhead() }

@@ -1,4 +1,6 @@
-package source
+// Package conform fits typed rows from elsewhere to given columns, by the rules for text
+// where a cast will not do.
+package conform
 
 import (
 	"cmp"
@@ -18,9 +20,9 @@ import (
 	"github.com/medallion/medallion/internal/text/decode"
 )
 
-// conform returns typed rows in the columns of schema, without those that have a
+// Rows returns typed rows in the columns of schema, without those that have a
 // value which does not fit. A column that cannot fit at all is an error.
-func conform(
+func Rows(
 	ctx context.Context, rec arrow.RecordBatch, schema *arrow.Schema, opts decode.Options,
 	reject func(row int, reason error) error,
 ) (arrow.RecordBatch, error) {
@@ -72,7 +74,7 @@ func conform(
 		return nil, err
 	}
 	defer good.Release()
-	return conform(ctx, good, schema, opts, func(_ int, reason error) error { return reason })
+	return Rows(ctx, good, schema, opts, func(_ int, reason error) error { return reason })
 }
 
 // match returns the column of rec for each field of schema, or nil if it has none.

@@ -1,20 +1,23 @@
-package merge
+// Package evolve lets a table's schema follow the rows that are meant for it.
+package evolve
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/write"
 )
 
-// evolve returns the table's schema, extended as far as Iceberg allows to hold
+// Schema returns the table's schema, extended as far as Iceberg allows to hold
 // the source's rows, or the view's own if it needs no change. What still does not
 // fit is left for the usual check to name.
-func evolve(view *scan.View, source *arrow.Schema) (*iceberg.Schema, error) {
+func Schema(view *scan.View, source *arrow.Schema) (*iceberg.Schema, error) {
 	wanted, err := write.IcebergSchema(source, view.Meta.Version())
 	if err != nil {
 		return nil, err
@@ -28,6 +31,17 @@ func evolve(view *scan.View, source *arrow.Schema) (*iceberg.Schema, error) {
 		return view.Schema, nil
 	}
 	return view.NextSchema(fields), nil
+}
+
+// Table commits what [Schema] returns, and no rows.
+func Table(ctx context.Context, t *commit.Table, source *arrow.Schema) error {
+	return t.Transact(ctx, func(tx *commit.Tx) error {
+		next, err := Schema(tx.View, source)
+		if err == nil && next != tx.View.Schema {
+			tx.SetSchema(next)
+		}
+		return err
+	})
 }
 
 type evolution struct {

@@ -1,0 +1,151 @@
+package avrodata
+
+import (
+	"bufio"
+	"bytes"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
+)
+
+// Magic is how a container file begins.
+const Magic = "Obj\x01"
+
+// maxBlockBytes bounds a block, stored or decompressed, and each entry of the header.
+const maxBlockBytes = 64 << 20
+
+var errDamaged = errors.New("it is not a complete Avro container file")
+
+// A Container reads the blocks of a file.
+type Container struct {
+	Type *Type
+
+	in    *bufio.Reader
+	sync  [16]byte
+	codec ocf.Codec // nil if blocks are not compressed
+}
+
+// OpenContainer reads a file's header. The caller closes the container.
+func OpenContainer(file io.Reader) (*Container, error) {
+	c := &Container{in: bufio.NewReader(file)}
+	meta, err := c.header()
+	if err != nil {
+		return nil, err
+	}
+	schema, err := avro.Parse(string(meta["avro.schema"]))
+	if err != nil {
+		return nil, fmt.Errorf("its schema: %w", err)
+	}
+	if c.Type, err = Compile(schema); err != nil {
+		return nil, err
+	}
+	switch name := string(meta["avro.codec"]); name {
+	case "", "null":
+	case "deflate":
+		c.codec = ocf.DeflateCodec(flate.DefaultCompression)
+	case "snappy":
+		c.codec = ocf.SnappyCodec()
+	case "zstandard":
+		c.codec, err = ocf.ZstdCodec(nil, nil)
+	default:
+		err = fmt.Errorf("it has the codec %.40q, which cannot be read; use deflate, snappy or zstandard", name)
+	}
+	return c, err
+}
+
+// Close frees what the codec holds.
+func (c *Container) Close() {
+	if c.codec != nil {
+		_ = c.codec.Close() // Closing after a read has nothing to report.
+	}
+}
+
+func (c *Container) header() (map[string][]byte, error) {
+	const maxEntries = 1024
+	var magic [len(Magic)]byte
+	if _, err := io.ReadFull(c.in, magic[:]); err != nil || string(magic[:]) != Magic {
+		return nil, errDamaged
+	}
+	meta := map[string][]byte{}
+	for room := int64(maxEntries); ; {
+		n, err := binary.ReadVarint(c.in)
+		if err == nil && n < 0 {
+			n = -n
+			_, err = binary.ReadVarint(c.in) // the size in bytes
+		}
+		if err != nil || n < 0 || n > room {
+			return nil, errDamaged
+		}
+		if n == 0 {
+			break
+		}
+		room -= n
+		if err := c.entries(n, meta); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := io.ReadFull(c.in, c.sync[:]); err != nil {
+		return nil, errDamaged
+	}
+	return meta, nil
+}
+
+// entries reads n entries of the header, and keeps Avro's own.
+func (c *Container) entries(n int64, meta map[string][]byte) error {
+	for range n {
+		key, keyErr := c.bytes()
+		value, valueErr := c.bytes()
+		if err := errors.Join(keyErr, valueErr); err != nil {
+			return errDamaged
+		}
+		if name := string(key); name == "avro.schema" || name == "avro.codec" {
+			meta[name] = value
+		}
+	}
+	return nil
+}
+
+func (c *Container) bytes() ([]byte, error) {
+	size, err := binary.ReadVarint(c.in)
+	switch {
+	case err != nil || size < 0:
+		return nil, errDamaged
+	case size > maxBlockBytes:
+		return nil, fmt.Errorf("it has a block that is larger than the limit of %d MiB", maxBlockBytes>>20)
+	}
+	var data bytes.Buffer // It grows with what is really there.
+	if _, err := io.CopyN(&data, c.in, size); err != nil {
+		return nil, errDamaged
+	}
+	return data.Bytes(), nil
+}
+
+// Next returns the next block and the number of its records, or io.EOF. If it has no more
+// than skip of them, it is not decompressed, and data is nil.
+func (c *Container) Next(skip int64) (records int64, data []byte, err error) {
+	if records, err = binary.ReadVarint(c.in); errors.Is(err, io.EOF) {
+		return 0, nil, io.EOF
+	}
+	if err != nil || records < 0 || records > maxBlockBytes {
+		return 0, nil, errDamaged
+	}
+	if data, err = c.bytes(); err != nil {
+		return 0, nil, err
+	}
+	var sync [16]byte
+	switch _, err := io.ReadFull(c.in, sync[:]); {
+	case err != nil || sync != c.sync:
+		return 0, nil, errDamaged
+	case records <= skip:
+		return records, nil, nil
+	case c.codec == nil:
+		return records, data, nil
+	}
+	data, err = c.codec.(ocf.BoundedDecompressor).DecompressBounded(data, maxBlockBytes)
+	return records, data, err
+}

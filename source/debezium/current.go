@@ -1,0 +1,101 @@
+package debezium
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/merge"
+	"github.com/medallion/medallion/pipeline"
+)
+
+// writeCurrent merges each key's last event, and a delete for each row that a cut removes.
+func (s *settlement) writeCurrent(ctx context.Context) error {
+	needy := slices.DeleteFunc(slices.Clone(s.events), func(e *event) bool { return !e.needsRowBefore() })
+	if len(needy) > 0 {
+		where, err := s.filterOf(ctx, needy)
+		if err == nil {
+			err = s.recall(ctx, where)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.fillGaps(ctx); err != nil {
+		return err
+	}
+	winners, err := s.winners()
+	if err != nil {
+		return err
+	}
+
+	rows := batch.Reader(s.rowSchema(), func(yield func(arrow.RecordBatch, error) bool) {
+		if err := s.eachChange(ctx, winners, yield); err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	})
+	defer rows.Release()
+	stats, err := pipeline.Merge(merge.Config{
+		Key:            s.cfg.Key,
+		Version:        []string{offsetColumn},
+		Deletes:        merge.Deletes{Column: opColumn, Value: opDelete},
+		DeleteWinsTies: len(s.newCuts) > 0,
+	})(ctx, s.tx, rows)
+	if err == nil && stats.Stale > 0 && !s.expectsOlder() {
+		err = errOffsets
+	}
+	s.stats.Add(stats)
+	return err
+}
+
+// winners returns the last event of each key, unless the target has a later one or a cut
+// removes it. A key without one is left as if it had no events.
+func (s *settlement) winners() (winners []*event, err error) {
+	for _, key := range s.keys {
+		last := s.last[key]
+		for e := last; e != nil; e = e.previous {
+			if !e.stored && e != last {
+				s.stats.Stale++
+			}
+		}
+		switch {
+		case last == nil:
+		case last.stored && last.previous != nil && !s.expectsOlder():
+			return nil, errOffsets
+		case last.stored:
+			s.last[key] = nil
+		case s.state.removes(&last.stamp):
+			s.stats.Stale++
+			s.last[key] = nil
+		default:
+			winners = append(winners, last)
+		}
+	}
+	return winners, nil
+}
+
+var errStopped = errors.New("the merge has stopped")
+
+func (s *settlement) eachChange(
+	ctx context.Context, winners []*event, yield func(arrow.RecordBatch, error) bool,
+) error {
+	emit := func(rec arrow.RecordBatch) error {
+		if !yield(rec, nil) {
+			return errStopped
+		}
+		return nil
+	}
+	if err := s.eachBatchOf(ctx, s.batches, winners, emit); err != nil {
+		return err
+	}
+	return s.eachUntouched(ctx, func(values arrow.RecordBatch, rows []*event) error {
+		rows = slices.DeleteFunc(rows, func(e *event) bool { return !s.state.removes(&e.stamp) })
+		for _, e := range rows {
+			e.Op = opDelete
+		}
+		return s.eachBatchOf(ctx, []arrow.RecordBatch{values}, rows, emit)
+	})
+}

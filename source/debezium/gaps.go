@@ -1,0 +1,196 @@
+package debezium
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/rows/origin"
+	"github.com/medallion/medallion/internal/text/decode"
+)
+
+// PostgreSQL does not log a large value that an update leaves as it is. It is taken from
+// the key's row before. A change of key is a delete and a create with one lsn, and there
+// it is taken from the row that was deleted.
+
+// progress is how far the gaps of an event have been filled.
+type progress uint8
+
+const (
+	open progress = iota
+	filling
+	filled
+	unfillable
+)
+
+// largeArray is the length from which an array may have been left out of the log.
+const largeArray = 128
+
+// A filler fills the gaps of a commit's events.
+type filler struct {
+	*settlement
+	deletes map[int64]*event // of changed keys, by lsn
+	waiting map[int64]*event // the rows of the state's moves, by lsn
+}
+
+// needsRowBefore reports whether an event's key must be looked up.
+func (e *event) needsRowBefore() bool { return e.gaps != nil || e.movesKey }
+
+// fillGaps leaves only the events that have all of their values. The stored rows before
+// them have been recalled.
+func (s *settlement) fillGaps(ctx context.Context) error {
+	if len(s.state.Moves) == 0 && !slices.ContainsFunc(s.events, (*event).needsRowBefore) {
+		return nil
+	}
+	f := filler{settlement: s, deletes: map[int64]*event{}, waiting: map[int64]*event{}}
+	if err := f.recallMoves(ctx); err != nil {
+		return err
+	}
+	for _, e := range slices.Backward(s.events) {
+		if e.movesKey {
+			f.deletes[e.LSN] = e
+		}
+	}
+	var lacking []*event
+	for _, key := range s.keys {
+		for _, e := range s.chain(key) {
+			if !f.fill(e) {
+				lacking = append(lacking, e)
+			}
+		}
+	}
+	if err := f.keepMoves(ctx); err != nil {
+		return err
+	}
+	for _, e := range lacking {
+		if err := f.dispose(ctx, e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill reports whether an event has all of its values.
+func (f filler) fill(e *event) bool {
+	if e.gaps == nil {
+		return true
+	}
+	if e.progress == open {
+		e.progress = filling
+		if f.takeValues(e) {
+			e.progress = filled
+		} else {
+			e.progress = unfillable
+		}
+	}
+	return e.progress == filled
+}
+
+func (f filler) takeValues(e *event) bool {
+	before := f.rowBefore(e)
+	if before == nil {
+		return len(e.unchanged) == 0
+	}
+	for _, column := range e.unchanged {
+		e.taken = append(e.taken, before.cell(column))
+	}
+	return !slices.ContainsFunc(e.doubtful, func(column int) bool {
+		at := before.cell(column)
+		list, ok := f.batches[at.Source].Column(column).(*array.List)
+		if !ok {
+			return false
+		}
+		start, end := list.ValueOffsets(int(at.Row))
+		return end-start >= largeArray
+	})
+}
+
+// rowBefore returns the whole row that an event has changed, or nil if that is not known.
+// A create that has been sent again may find its own row.
+func (f filler) rowBefore(e *event) *event {
+	before := e.previous
+	if e.Op == opCreate && (!e.suspect || before == nil || before.Op == opDelete) {
+		before = f.waiting[e.LSN]
+		if deleted := f.deletes[e.LSN]; deleted != nil && before == nil {
+			before = deleted.previous
+		}
+	}
+	if before == nil || before.Op == opDelete || !f.fill(before) {
+		return nil
+	}
+	return before
+}
+
+// dispose takes an event that lacks a value from among those of its key.
+func (f filler) dispose(ctx context.Context, e *event) error {
+	chain := f.chain(e.key)
+	at := slices.Index(chain, e)
+	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], func(e *event) bool { return e.stored }) ||
+		f.state.removes(&e.stamp))
+	f.relink(e.key, slices.Delete(chain, at, at+1))
+	switch {
+	case e.suspect:
+		f.stats.Duplicates++
+		return nil
+	case overtaken:
+		f.stats.Stale++
+		return nil
+	}
+	column := f.layout.values.Field(slices.Concat(e.unchanged, e.doubtful)[0]).Name
+	reason := fmt.Errorf("the event may lack the large value that column %q had, and that cannot be had from "+
+		"an earlier row; give the database's table REPLICA IDENTITY FULL", column)
+	raw := f.raw[e.raw.Source].NewSlice(int64(e.raw.Row), int64(e.raw.Row)+1)
+	defer raw.Release()
+	return rejectRecord(origin.Again(ctx, raw), raw, 0, reason)
+}
+
+// recallMoves decodes the rows that wait in the state. One that no longer fits the target
+// is of no use, and its create becomes a dead letter.
+func (f filler) recallMoves(ctx context.Context) error {
+	if len(f.state.Moves) == 0 {
+		return nil
+	}
+	rows, err := decode.New(f.layout.values, decode.Options{Exact: true})
+	if err != nil {
+		return err
+	}
+	for _, m := range f.state.Moves {
+		if rows.Add(nil, m.Row) == nil {
+			f.waiting[m.LSN] = &event{row: batch.Ref{Source: int32(len(f.batches)), Row: int32(rows.Len() - 1)}}
+		}
+	}
+	f.batches = append(f.batches, rows.Batch(ctx))
+	return nil
+}
+
+// keepMoves leaves in the state the old rows of the changed keys whose create has yet to come.
+func (f filler) keepMoves(ctx context.Context) error {
+	created := map[int64]bool{}
+	for _, e := range f.events {
+		if e.Op == opCreate && (f.waiting[e.LSN] != nil || f.deletes[e.LSN] != nil) {
+			created[e.LSN] = true
+		}
+	}
+	moves := f.state.Moves
+	for _, e := range f.events {
+		before := e.previous
+		isNew := f.deletes[e.LSN] == e && !created[e.LSN] && f.waiting[e.LSN] == nil && !e.suspect
+		if !isNew || before == nil || before.Op == opDelete || !f.fill(before) {
+			continue
+		}
+		row, err := f.rowsOf(ctx, f.batches, []*event{before})
+		if err != nil {
+			return err
+		}
+		moves = append(moves, move{LSN: e.LSN, SentAt: e.SentAt, Row: batch.RowJSON(row, 0)})
+		row.Release()
+	}
+	moves = slices.DeleteFunc(moves, func(m move) bool {
+		return created[m.LSN] || len(f.events) > 0 && f.events[0].SentAt.Sub(m.SentAt) > moveLife
+	})
+	f.state.Moves = moves[max(0, len(moves)-maxMoves):]
+	return nil
+}

@@ -1,0 +1,122 @@
+package debezium
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/medallion/medallion"
+	"github.com/medallion/medallion/internal/table/versioned"
+	"github.com/medallion/medallion/lake"
+)
+
+const (
+	stateFormat = 1
+
+	// maxCuts and maxMoves bound what is kept for partitions that lag behind others.
+	maxCuts, maxMoves = 16, 1000
+
+	// moveLife is how long, by the connector's clock, a move waits for its other half.
+	moveLife = 24 * time.Hour
+)
+
+// A state is what a mirror keeps from one commit to the next.
+type state struct {
+	Format int    `json:"format"`
+	Topic  string `json:"topic,omitempty"`
+
+	// Marks has the newest event of each partition.
+	Marks map[int32]mark `json:"marks,omitempty"`
+	Cuts  []cut          `json:"cuts,omitempty"`
+	Moves []move         `json:"moves,omitempty"`
+}
+
+// A mark tells an event from all but its own copies.
+type mark struct {
+	Commit int64     `json:"commit"` // the lsn of the commit before its own
+	LSN    int64     `json:"lsn"`
+	Op     string    `json:"op"`
+	Key    [2]uint64 `json:"key"`
+}
+
+// follows reports whether the database's log has m after other. That is a guess, on which
+// no row depends.
+func (m mark) follows(other mark) bool {
+	return cmp.Or(cmp.Compare(m.Commit, other.Commit), cmp.Compare(m.LSN, other.LSN)) > 0
+}
+
+// A cut removes all earlier rows: it is a TRUNCATE, or the end of a whole snapshot.
+type cut struct {
+	Snapshot  bool      `json:"snapshot,omitempty"`
+	LSN       int64     `json:"lsn"`
+	ChangedAt time.Time `json:"changed_at"`
+	SentAt    time.Time `json:"sent_at"`
+}
+
+func (c cut) removes(s *stamp) bool {
+	if c.Snapshot {
+		return s.SentAt.Before(c.SentAt) && (s.Snapshot == nil || *s.Snapshot != c.LSN)
+	}
+	return s.LSN < c.LSN
+}
+
+// reach selects all stored rows that the cut may remove.
+func (c cut) reach() lake.Filter {
+	if c.Snapshot {
+		return lake.Range(sentAtColumn, nil, c.SentAt)
+	}
+	return lake.Range(lsnColumn, nil, c.LSN)
+}
+
+// A move is the old row of a key that has changed, for the event that creates the new one.
+type move struct {
+	LSN    int64           `json:"lsn"`
+	SentAt time.Time       `json:"sent_at"`
+	Row    json.RawMessage `json:"row"`
+}
+
+// addCut reports whether a cut is new.
+func (s *state) addCut(c cut) bool {
+	if slices.ContainsFunc(s.Cuts, func(old cut) bool { return old.Snapshot == c.Snapshot && old.LSN == c.LSN }) {
+		return false
+	}
+	s.Cuts = append(s.Cuts[max(0, len(s.Cuts)+1-maxCuts):], c)
+	return true
+}
+
+func (s *state) removes(row *stamp) bool {
+	return slices.ContainsFunc(s.Cuts, func(c cut) bool { return c.removes(row) })
+}
+
+// Name implements [medallion.Participant].
+func (m *mirror) Name() string { return "debezium" }
+
+// Restore implements [medallion.Participant].
+func (m *mirror) Restore(ctx context.Context, saved medallion.State, _ medallion.StateFiles) error {
+	m.seat.Lock()
+	defer m.seat.Unlock()
+	if err := m.seat.Join(ctx); err != nil {
+		return wrap(err)
+	}
+	m.state, m.layout = state{Format: stateFormat}, nil
+	m.forgetEvents()
+	return wrap(versioned.Decode(saved.Value, stateFormat, &m.state))
+}
+
+func (m *mirror) forgetEvents() {
+	m.events, m.raw = nil, nil
+	m.given = 0
+}
+
+// Save implements [medallion.Participant].
+func (m *mirror) Save(context.Context) (medallion.State, error) {
+	m.seat.Lock()
+	defer m.seat.Unlock()
+	if m.state.Topic == "" {
+		return medallion.State{}, nil
+	}
+	value, err := json.Marshal(m.state)
+	return medallion.State{Value: value}, wrap(err)
+}
