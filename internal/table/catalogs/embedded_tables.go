@@ -274,5 +274,7 @@ func (c *Embedded) DropUnused(ctx context.Context, ident table.Identifier) error
 	if filepath.Dir(filepath.Dir(dir)) != c.dir { // It is no directory of [Embedded.claimDir].
 		return nil
 	}
-	return os.RemoveAll(dir)
+	err = os.RemoveAll(dir)
+	_ = os.Remove(filepath.Dir(dir)) // The namespace's goes only if it is empty.
+	return err
 }

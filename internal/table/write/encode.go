@@ -139,28 +139,25 @@ func (f *format) encode(columns [][]arrow.Array) (*group, error) {
 	g.buffer.Reset()
 	columns, made := f.withoutUnknown(columns)
 	defer batch.Release(made)
-	byPageRows := map[int64]*columnSet{}
+	byPaging := map[paging]*columnSet{}
 	for i, pieces := range columns {
 		if len(pieces) == 0 {
 			continue
 		}
 		c := f.prepare(i, pieces)
-		rows := f.rowsPerPage(c.pieces)
-		if fitsOnePage(c.pieces, rows) {
-			rows = onePage
+		p := f.pagingOf(c.pieces)
+		if byPaging[p] == nil {
+			byPaging[p] = &columnSet{props: slices.Concat(f.props, pagesOf(p))}
 		}
-		if byPageRows[rows] == nil {
-			byPageRows[rows] = &columnSet{props: slices.Concat(f.props, pagesOf(rows))}
-		}
-		c.pieces = joined(c.pieces, rows)
-		byPageRows[rows].add(c)
+		c.pieces = joined(c.pieces, p.rows)
+		byPaging[p].add(c)
 	}
-	for _, set := range byPageRows {
+	for _, set := range byPaging {
 		if err := set.encode(g.buffer); err != nil {
 			return nil, err
 		}
 	}
-	for _, set := range byPageRows { // The buffer no longer moves.
+	for _, set := range byPaging { // The buffer no longer moves.
 		if err := set.fill(g); err != nil {
 			return nil, err
 		}

@@ -1,8 +1,6 @@
 package write
 
 import (
-	"math"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -12,20 +10,27 @@ import (
 // Arrow has no limit on the rows of a page. But it looks at a page's size after each batch of
 // values, so with a size of 0 a batch is a page. In a list it counts elements, and ends the
 // batch at the end of a row if there is to be a page index.
-func pagesOf(rows int64) []parquet.WriterProperty {
+func pagesOf(p paging) []parquet.WriterProperty {
 	return []parquet.WriterProperty{
 		parquet.WithDataPageSize(0),
-		parquet.WithBatchSize(rows),
-		parquet.WithPageIndexEnabled(rows != onePage),
+		parquet.WithBatchSize(p.rows),
+		parquet.WithPageIndexEnabled(p.indexed),
 	}
 }
 
-// onePage stands for the rows of a page in a chunk that needs no second, and so no index.
-const onePage = math.MaxInt32
+// A paging is how a chunk is cut into pages. The writer allocates for a whole page of rows.
+type paging struct {
+	rows    int64
+	indexed bool
+}
 
-func fitsOnePage(pieces []arrow.Array, pageRows int64) bool {
-	_, nested := pieces[0].DataType().(arrow.NestedType)
-	return !nested && int64(length(pieces)) <= pageRows
+// pagingOf spares a chunk of one page its index.
+func (f *format) pagingOf(pieces []arrow.Array) paging {
+	rows, all := f.rowsPerPage(pieces), int64(length(pieces))
+	if _, nested := pieces[0].DataType().(arrow.NestedType); !nested && all <= rows {
+		return paging{rows: max(all, 1)}
+	}
+	return paging{rows: rows, indexed: true}
 }
 
 // rowsPerPage returns how many values of a column fit a page, on average. It halves the
