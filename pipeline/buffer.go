@@ -273,7 +273,8 @@ func (b *buffer[T]) Save(context.Context) (medallion.State, error) {
 	w := b.writers
 	if b.read > 0 {
 		others := slices.DeleteFunc(slices.Clone(w.Writers), func(other writer) bool { return other.ID == b.id })
-		w.Writers = append(others[max(0, len(others)+1-maxWriters):], writer{b.id, b.read})
+		all := slices.Concat(others, []writer{{b.id, b.read}})
+		w.Writers = all[max(0, len(all)-maxWriters):]
 	}
 	if len(w.Writers) == 0 {
 		return medallion.State{}, nil

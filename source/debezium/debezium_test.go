@@ -171,7 +171,7 @@ func TestAChangedKeyKeepsItsLargeValueWhicheverPartitionLags(t *testing.T) {
 
 func TestATruncateInOnePartitionEmptiesAll(t *testing.T) {
 	for _, order := range [][]int{{0, 1, 2}, {2, 1, 0}} {
-		bothKinds(t, func(t *testing.T, s *site) {
+		bothKinds(t, func(_ *testing.T, s *site) {
 			s.insert(note{1, "a", "x"})
 			s.run()
 			s.insert(note{2, "a", "x"})

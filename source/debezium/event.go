@@ -176,7 +176,7 @@ func placeholderTest(col arrow.Array) func(row int) bool {
 var placeholderArrays = []string{
 	`["` + placeholder + `"]`,
 	`["` + placeholderUUID + `"]`,
-	strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","),
+	strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","),
 	`{"` + placeholder + `":"` + placeholder + `"}`,
 }
 

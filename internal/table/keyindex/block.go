@@ -99,8 +99,9 @@ func (b *block) read(stored []byte, n, width int) error {
 	if lanes := (width + word - 1) / word; len(b.lanes) != lanes {
 		b.lanes = make([][blockRows]uint64, lanes)
 	}
-	rest, ok := stored[n*tailSize:], true
+	rest := stored[n*tailSize:]
 	for i := range b.lanes {
+		var ok bool
 		if rest, ok = readLane(rest, b.lanes[i][:n]); !ok {
 			return errDamaged
 		}

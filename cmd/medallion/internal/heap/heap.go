@@ -10,7 +10,7 @@ import (
 )
 
 // ballast spares a short run most of its collections. It is never touched, so it takes no memory.
-var ballast []byte
+var ballast []byte //nolint:unused // Its only use is to be held.
 
 func init() {
 	if os.Getenv("GOGC") == "" {
