@@ -102,7 +102,9 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 	}
 
 	onlyUser := map[string]string{
-		"github.com/twmb/franz-go":            "source/kafka",
+		"github.com/twmb/franz-go/pkg/kgo":    "source/kafka",
+		"github.com/twmb/franz-go/pkg/sr":     "source/registry",
+		"github.com/bufbuild/protocompile":    "source/registry",
 		"github.com/prometheus/client_golang": "maintenance/health",
 		"github.com/apache/spark-connect-go":  "spark",
 		"github.com/aws":                      "",

@@ -31,7 +31,7 @@ func TestATopicIsMirroredOnce(t *testing.T) {
 		`"op":"d","before":{"id":2}`,
 		`"op":`,
 	} {
-		event := fmt.Sprintf(`{"source":{"connector":"postgresql","lsn":%d,"ts_ms":%[1]d},%s}`, 100+i, change)
+		event := fmt.Sprintf(`{"source":{"connector":"postgresql","lsn":%d,"ts_ms":%[1]d},"ts_ms":%[1]d,%s}`, 100+i, change)
 		require.NoError(t, client.ProduceSync(ctx, kgo.StringRecord(event)).FirstErr())
 	}
 
