@@ -15,20 +15,18 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/deadletter"
 	"github.com/medallion/medallion/integration/kafkabroker"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/medalliontest"
-	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source/debezium"
 	"github.com/medallion/medallion/source/kafka"
 )
 
 func TestMain(m *testing.M) {
 	for os.Getenv("MIRROR_LAKE") != "" {
-		dir, broker, topic := os.Getenv("MIRROR_LAKE"), os.Getenv("MIRROR_BROKER"), os.Getenv("MIRROR_TOPIC")
-		if err := mirror(context.Background(), dir, broker, topic, run); err != nil {
+		err := mirror(context.Background(), os.Getenv("MIRROR_LAKE"), os.Getenv("MIRROR_BROKER"), os.Getenv("MIRROR_TOPIC"))
+		if err != nil {
 			log.Fatal(err)
 		}
 		time.Sleep(time.Second)
@@ -40,31 +38,22 @@ type key struct {
 	ID int64 `arrow:"id"`
 }
 
-type action func(context.Context, pipeline.Stage) (medallion.Stats, error)
-
-func run(ctx context.Context, stage pipeline.Stage) (medallion.Stats, error) { return stage.Run(ctx) }
-
-func replay(ctx context.Context, stage pipeline.Stage) (medallion.Stats, error) {
-	return stage.Replay(ctx, deadletter.ReplayConfig{})
-}
-
-// mirror acts on the stages of both tables.
-func mirror(ctx context.Context, dir, broker, topic string, act action) error {
+// mirror brings both tables up to date.
+func mirror(ctx context.Context, dir, broker, topic string) error {
 	l, err := lake.Open(ctx, dir, lake.Config{})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = l.Close() }()
-	from := kafka.Config{Brokers: []string{broker}, Topics: []string{topic}}
 	for _, name := range []string{"silver.notes", "silver.history"} {
-		if err := mirrorInto(ctx, l, name, from, act); err != nil {
+		if err := mirrorInto(ctx, l, name, kafka.Config{Brokers: []string{broker}, Topics: []string{topic}}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func mirrorInto(ctx context.Context, l *lake.Lake, name string, from kafka.Config, act action) error {
+func mirrorInto(ctx context.Context, l *lake.Lake, name string, from kafka.Config) error {
 	target, err := lake.EnsureTableOf[key](ctx, l, name, lake.TableConfig{})
 	if err != nil {
 		return err
@@ -89,7 +78,7 @@ func mirrorInto(ctx context.Context, l *lake.Lake, name string, from kafka.Confi
 	if err != nil {
 		return err
 	}
-	_, err = act(ctx, stage)
+	_, err = stage.Run(ctx)
 	return err
 }
 
@@ -144,7 +133,7 @@ func (r *rig) catchUp() {
 	r.exec(r.T, "INSERT INTO notes (id, body) SELECT n, 'end' FROM generate_series(1000, 1029) n")
 	ctx := medalliontest.Context(r.T)
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(time.Second) {
-		require.NoError(r, mirror(ctx, r.lakeDir, r.broker.Address(), r.topic(), run))
+		require.NoError(r, mirror(ctx, r.lakeDir, r.broker.Address(), r.topic()))
 		keys := medalliontest.Rows[key](r.T, r.table("silver.notes"))
 		if len(slices.DeleteFunc(keys, func(k key) bool { return k.ID < first })) == marks {
 			return
@@ -199,16 +188,9 @@ type version struct {
 
 func (r *rig) check() {
 	ctx := medalliontest.Context(r.T)
-	require.NoError(r, mirror(ctx, r.lakeDir, r.broker.Address(), r.topic(), run))
-
-	// A run can end between the two events of a changed key.
-	require.NoError(r, mirror(ctx, r.lakeDir, r.broker.Address(), r.topic(), replay))
-	letters := medalliontest.Rows[deadletter.Letter](r.T, r.table("silver.letters"))
-	for _, letter := range letters {
-		assert.Contains(r, letter.Reason, "REPLICA IDENTITY FULL")
-		assert.NotNil(r, letter.ReplayedAt, "%s: %s", letter.Stage, letter.Origin)
-	}
+	require.NoError(r, mirror(ctx, r.lakeDir, r.broker.Address(), r.topic()))
 	want := r.notes(r.T)
+	assert.Empty(r, medalliontest.Rows[deadletter.Letter](r.T, r.table("silver.letters")))
 	medalliontest.AssertTable(r.T, r.table("silver.notes"), want...)
 
 	history := r.table("silver.history")
@@ -220,5 +202,5 @@ func (r *rig) check() {
 		assert.False(r, seen[v], "the history has %+v twice", v)
 		seen[v] = true
 	}
-	r.Logf("%d rows, %d versions, %d letters", len(want), len(seen), len(letters))
+	r.Logf("%d rows, %d versions", len(want), len(seen))
 }

@@ -14,8 +14,8 @@
 // alone does divide events by lsn, in all partitions.
 //
 // After a restart the connector sends its latest events again. Those that come before the
-// copy of a partition's newest event are dropped. If a commit falls among them they are
-// applied once more, which ends with the same rows.
+// copy of a partition's newest event are dropped. If a commit falls among them they wait
+// for the next.
 package debezium
 
 import (

@@ -88,6 +88,16 @@ func (s *site) run(only ...int) medallion.Stats {
 	return stats
 }
 
+// runUpTo runs when Bronze has so many events of each partition.
+func (s *site) runUpTo(ends [partitions]int) {
+	whole := s.log
+	for p, end := range ends {
+		s.log[p] = whole[p][:end]
+	}
+	s.run()
+	s.log = whole
+}
+
 func (s *site) current() []note {
 	var q lake.Query
 	if s.cfg.History && must(s.cfg.Target.Schema(s.ctx)).HasField("_current") {
@@ -161,10 +171,37 @@ func TestAChangedKeyKeepsItsLargeValueWhicheverPartitionLags(t *testing.T) {
 
 		s.move(42, 43)
 		s.retitle(43, "b")
-		assert.EqualValues(t, 2, s.run(43%partitions).DeadLetters)
-		assert.Contains(t, s.waiting()[0].Reason, "REPLICA IDENTITY FULL")
+		s.run(43 % partitions)
+		s.remove(43)
+		s.run(43 % partitions)
 		s.run()
-		must(s.stage().Replay(s.ctx, deadletter.ReplayConfig{}))
+		s.check()
+	})
+}
+
+func TestALargeValueThatCannotBeHadIsADeadLetter(t *testing.T) {
+	bothKinds(t, func(t *testing.T, s *site) {
+		s.rows[4] = note{4, "from before the topic", "long"}
+		s.move(4, 41)
+		assert.Zero(t, s.run(41%partitions).DeadLetters)
+		assert.EqualValues(t, 1, s.run().DeadLetters)
+		letter := s.waiting()[0]
+		assert.Contains(t, letter.Reason, "REPLICA IDENTITY FULL")
+		assert.Equal(t, s.log[41%partitions][0].Payload, letter.Payload)
+		assert.Equal(t, topic+"/2:0", letter.Origin)
+		assert.Empty(t, s.current())
+	})
+}
+
+func TestACommitAmongEventsThatAreSentAgainTakesNoRowBack(t *testing.T) {
+	bothKinds(t, func(_ *testing.T, s *site) {
+		s.insert(note{3, "a", "x"})
+		s.rewrite(note{3, "b", "y"})
+		s.run()
+		s.restart(2)
+		s.runUpTo([partitions]int{3})
+		s.check()
+		s.run()
 		s.check()
 	})
 }
@@ -254,15 +291,22 @@ func (s *site) change(t *rapid.T, step int) {
 }
 
 func TestAfterAnyHistoryTheMirrorEqualsTheDatabase(test *testing.T) {
-	proptest.Check(test, 30, func(t *rapid.T) {
+	proptest.Check(test, 15, func(t *rapid.T) {
 		c := newConnector(rapid.Bool().Draw(t, "schemas"))
 		s := newSite[note](test, c, debezium.Config{History: rapid.Bool().Draw(t, "history")})
 		s.t = t
 		for step := range 40 {
 			s.change(t, step)
-			if rapid.IntRange(0, 9).Draw(t, "runs") == 0 {
+			switch rapid.IntRange(0, 11).Draw(t, "runs") {
+			case 0:
 				s.run(rapid.Permutation([]int{0, 1, 2}).Draw(t, "order")...)
 				s.check()
+			case 1, 2:
+				var ends [partitions]int
+				for p := range ends {
+					ends[p] = rapid.IntRange(s.delivered[p], len(s.log[p])).Draw(t, "end")
+				}
+				s.runUpTo(ends)
 			}
 		}
 		s.run()

@@ -40,6 +40,7 @@ type event struct {
 	endsSnapshot bool
 	movesKey     bool // whether it is the delete of a key that has changed
 	suspect      bool // whether it seems to have been sent before
+	sifted       bool // whether the search for copies has passed it
 	stored       bool
 
 	previous *event // of the same key
@@ -54,11 +55,13 @@ type gaps struct {
 	raw batch.Ref // the record, among a mirror's raw rows
 
 	progress progress
+	awaits   bool        // whether an event that has yet to come may fill them
 	taken    []batch.Ref // for each of unchanged
 }
 
 func (e *event) mark() mark {
-	return mark{Commit: e.commit, LSN: e.LSN, Op: e.Op, Key: [2]uint64{e.key.Hi, e.key.Lo}}
+	key := [2]uint64{e.key.Hi, e.key.Lo}
+	return mark{Commit: e.commit, LSN: e.LSN, Op: e.Op, Key: key, Micros: e.ChangedAt.UnixMicro()}
 }
 
 // cell returns where the event's value for a column is.

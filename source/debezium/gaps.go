@@ -33,7 +33,7 @@ const largeArray = 128
 type filler struct {
 	*settlement
 	deletes map[int64]*event // of changed keys, by lsn
-	waiting map[int64]*event // the rows of the state's moves, by lsn
+	waiting map[int64]*event // the rows of the state's moves, by lsn; nil for one that is not known
 }
 
 // needsRowBefore reports whether an event's key must be looked up.
@@ -54,6 +54,9 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 			f.deletes[e.LSN] = e
 		}
 	}
+	if err := f.holdAwaiting(); err != nil {
+		return err
+	}
 	var lacking []*event
 	for _, key := range s.keys {
 		for _, e := range s.chain(key) {
@@ -71,6 +74,28 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// holdAwaiting holds each key's events from the first that awaits another partition.
+func (f filler) holdAwaiting() error {
+	if !f.canHold() || len(f.events) == 0 {
+		return nil
+	}
+	now := f.events[len(f.events)-1].SentAt
+	awaits := func(e *event) bool { return !f.fill(e) && e.awaits && now.Sub(e.SentAt) <= moveLife }
+	var awaiting []*event
+	for _, key := range f.keys {
+		chain := f.chain(key)
+		first := slices.IndexFunc(chain, awaits)
+		if first < 0 || slices.ContainsFunc(chain[first:], func(e *event) bool { return e.stored }) {
+			continue
+		}
+		if len(awaiting)+len(chain)-first <= maxAwaiting {
+			awaiting = append(awaiting, chain[first:]...)
+			f.relink(key, chain[:first])
+		}
+	}
+	return f.hold(awaiting)
 }
 
 // fill reports whether an event has all of its values.
@@ -117,11 +142,22 @@ func (f filler) rowBefore(e *event) *event {
 		if deleted := f.deletes[e.LSN]; deleted != nil && before == nil {
 			before = deleted.previous
 		}
+		e.awaits = !e.suspect && !f.hasSeenDelete(e.LSN)
 	}
-	if before == nil || before.Op == opDelete || !f.fill(before) {
+	if before == nil || before.Op == opDelete {
+		return nil
+	}
+	if !f.fill(before) {
+		e.awaits = before.awaits
 		return nil
 	}
 	return before
+}
+
+// hasSeenDelete reports whether the first half of a change of key has come.
+func (f filler) hasSeenDelete(lsn int64) bool {
+	_, waits := f.waiting[lsn]
+	return waits || f.deletes[lsn] != nil
 }
 
 // dispose takes an event that lacks a value from among those of its key.
@@ -158,7 +194,8 @@ func (f filler) recallMoves(ctx context.Context) error {
 		return err
 	}
 	for _, m := range f.state.Moves {
-		if rows.Add(nil, m.Row) == nil {
+		f.waiting[m.LSN] = nil
+		if len(m.Row) > 0 && rows.Add(nil, m.Row) == nil {
 			f.waiting[m.LSN] = &event{row: batch.Ref{Source: int32(len(f.batches)), Row: int32(rows.Len() - 1)}}
 		}
 	}
@@ -170,15 +207,19 @@ func (f filler) recallMoves(ctx context.Context) error {
 func (f filler) keepMoves(ctx context.Context) error {
 	created := map[int64]bool{}
 	for _, e := range f.events {
-		if e.Op == opCreate && (f.waiting[e.LSN] != nil || f.deletes[e.LSN] != nil) {
+		if e.Op == opCreate && f.hasSeenDelete(e.LSN) {
 			created[e.LSN] = true
 		}
 	}
 	moves := f.state.Moves
 	for _, e := range f.events {
 		before := e.previous
-		isNew := f.deletes[e.LSN] == e && !created[e.LSN] && f.waiting[e.LSN] == nil && !e.suspect
-		if !isNew || before == nil || before.Op == opDelete || !f.fill(before) {
+		_, waits := f.waiting[e.LSN]
+		if f.deletes[e.LSN] != e || created[e.LSN] || waits || e.suspect {
+			continue
+		}
+		if before == nil || before.Op == opDelete || !f.fill(before) {
+			moves = append(moves, move{LSN: e.LSN, SentAt: e.SentAt})
 			continue
 		}
 		row, err := f.rowsOf(ctx, f.batches, []*event{before})

@@ -20,14 +20,14 @@ import (
 
 // A stamp is what a row of the target has beside the database's columns.
 type stamp struct {
-	Op        string    `arrow:"_op"`
-	Offset    int64     `arrow:"_offset"`
-	LSN       int64     `arrow:"_lsn"`
-	ChangedAt time.Time `arrow:"_changed_at"`
-	SentAt    time.Time `arrow:"_sent_at"`
+	Op        string    `arrow:"_op" json:"op"`
+	Offset    int64     `arrow:"_offset" json:"offset"`
+	LSN       int64     `arrow:"_lsn" json:"lsn"`
+	ChangedAt time.Time `arrow:"_changed_at" json:"changed_at"`
+	SentAt    time.Time `arrow:"_sent_at" json:"sent_at"`
 
 	// Snapshot is the lsn of the last snapshot that had the row as it is.
-	Snapshot *int64 `arrow:"_snapshot_lsn"`
+	Snapshot *int64 `arrow:"_snapshot_lsn" json:"snapshot_lsn,omitempty"`
 }
 
 // A version is the stamp of a row of a history.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -58,8 +59,13 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 	if s.view, err = (*commit.Table)(s.tx).Load(ctx); err != nil {
 		return err
 	}
+	if err := s.takeUpHeld(ctx); err != nil {
+		return err
+	}
 	if !s.seat.Attempt().Replaying() {
-		s.dropResent()
+		if err := s.hold(s.dropResent()); err != nil {
+			return err
+		}
 	}
 	s.takeCuts()
 	s.last = make(map[rowkey.Hash]*event, len(s.events))
@@ -74,8 +80,9 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 
 // dropResent relies on a restarted connector sending all again from some point on. So when
 // a partition's newest event comes again, what came since its first time is either older,
-// or is about to follow.
-func (s *settlement) dropResent() {
+// or is about to follow. It returns the events that seem to be copies, but after which that
+// event has yet to come.
+func (s *settlement) dropResent() (unsettled []*event) {
 	if s.state.Marks == nil {
 		s.state.Marks = map[int32]mark{}
 	}
@@ -83,6 +90,7 @@ func (s *settlement) dropResent() {
 	for _, e := range s.events {
 		newest, marked := s.state.Marks[e.partition]
 		switch own := e.mark(); {
+		case e.sifted:
 		case marked && own == newest && e.Op != opRead:
 			for _, resent := range append(since[e.partition], e) {
 				dropped[resent] = true
@@ -92,12 +100,26 @@ func (s *settlement) dropResent() {
 			s.state.Marks[e.partition] = own
 			delete(since, e.partition)
 		default:
-			e.suspect = newest.follows(own)
+			e.suspect = newest.follows(own) && own.Micros <= newest.Micros
 			since[e.partition] = append(since[e.partition], e)
 		}
 	}
 	s.stats.Duplicates += int64(len(dropped))
 	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return dropped[e] })
+	for _, e := range s.events {
+		e.sifted = true
+	}
+	for _, partition := range slices.Sorted(maps.Keys(since)) {
+		tail := since[partition]
+		first := slices.IndexFunc(tail, func(e *event) bool { return e.suspect })
+		if first >= 0 && s.canHold() {
+			unsettled = append(unsettled, tail[first:]...)
+		}
+	}
+	for _, e := range unsettled {
+		e.sifted = false
+	}
+	return unsettled
 }
 
 func (s *settlement) takeCuts() {

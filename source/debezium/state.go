@@ -31,6 +31,7 @@ type state struct {
 	Marks map[int32]mark `json:"marks,omitempty"`
 	Cuts  []cut          `json:"cuts,omitempty"`
 	Moves []move         `json:"moves,omitempty"`
+	Held  []heldEvent    `json:"held,omitempty"`
 }
 
 // A mark tells an event from all but its own copies.
@@ -39,12 +40,14 @@ type mark struct {
 	LSN    int64     `json:"lsn"`
 	Op     string    `json:"op"`
 	Key    [2]uint64 `json:"key"`
+	Micros int64     `json:"micros,omitempty"` // when it was committed
 }
 
 // follows reports whether the database's log has m after other. That is a guess, on which
 // no row depends.
 func (m mark) follows(other mark) bool {
-	return cmp.Or(cmp.Compare(m.Commit, other.Commit), cmp.Compare(m.LSN, other.LSN)) > 0
+	order := cmp.Or(cmp.Compare(m.Commit, other.Commit), cmp.Compare(m.LSN, other.LSN))
+	return order > 0 || order == 0 && m.Op == opCreate && other.Op == opDelete // The halves of a change of key.
 }
 
 // A cut removes all earlier rows: it is a TRUNCATE, or the end of a whole snapshot.
@@ -71,10 +74,11 @@ func (c cut) reach() lake.Filter {
 }
 
 // A move is the old row of a key that has changed, for the event that creates the new one.
+// It has no Row if that is not known.
 type move struct {
 	LSN    int64           `json:"lsn"`
 	SentAt time.Time       `json:"sent_at"`
-	Row    json.RawMessage `json:"row"`
+	Row    json.RawMessage `json:"row,omitempty"`
 }
 
 // addCut reports whether a cut is new.

@@ -89,7 +89,18 @@ func findFile(name string, registered map[string]string) (protocompile.SearchRes
 	descriptor := new(descriptorpb.FileDescriptorProto)
 	err = proto.Unmarshal(encoded, descriptor)
 	descriptor.Name = &name
+	nameFields(descriptor.MessageType)
 	return protocompile.SearchResult{Proto: descriptor}, err
+}
+
+// nameFields gives fields the JSON names that the compiler expects, and Python leaves out.
+func nameFields(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			field.JsonName = field.Name
+		}
+		nameFields(message.NestedType)
+	}
 }
 
 // parseMessage reads the indexes that pick a message of a file, and then that message.

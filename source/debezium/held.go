@@ -1,0 +1,136 @@
+package debezium
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/medallion/medallion/internal/rows/arrowipc"
+	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/rows/rowkey"
+	"github.com/medallion/medallion/internal/text/decode"
+)
+
+// A commit may end anywhere in each partition. Events that only later ones can settle wait
+// in the state: the copies that a restarted connector has begun to send, and a key's events
+// from a create on whose other half has yet to come.
+
+// maxAwaiting bounds the events that wait for another partition.
+const maxAwaiting = 20_000
+
+// A heldEvent is an event that the next commit takes up again.
+type heldEvent struct {
+	Stamp     stamp           `json:"stamp"`
+	Row       json.RawMessage `json:"row"`
+	Partition int32           `json:"partition"`
+	Commit    int64           `json:"commit"`
+	MovesKey  bool            `json:"moves_key,omitempty"`
+
+	// Sifted says that the event is known to be no copy.
+	Sifted bool `json:"sifted,omitempty"`
+
+	// An event with gaps may yet be rejected, so it keeps its record, as an Arrow stream.
+	Unchanged []string `json:"unchanged,omitempty"`
+	Doubtful  []string `json:"doubtful,omitempty"`
+	Record    []byte   `json:"record,omitempty"`
+}
+
+// canHold reports whether the state is sure to be saved.
+func (s *settlement) canHold() bool {
+	a := s.seat.Attempt()
+	return !a.Repeating() && !a.Replaying()
+}
+
+// hold moves events from the commit to the state.
+func (s *settlement) hold(events []*event) error {
+	held := map[*event]bool{}
+	for _, e := range events {
+		h := heldEvent{Stamp: e.stamp, Partition: e.partition, Commit: e.commit, MovesKey: e.movesKey, Sifted: e.sifted}
+		h.Row = batch.RowJSON(s.batches[e.row.Source], int(e.row.Row))
+		if e.gaps != nil {
+			names := batch.FieldNames(s.layout.values)
+			h.Unchanged, h.Doubtful = batch.Pick(names, e.unchanged), batch.Pick(names, e.doubtful)
+			var err error
+			if h.Record, err = s.streamOf(e.raw); err != nil {
+				return err
+			}
+		}
+		s.state.Held = append(s.state.Held, h)
+		held[e] = true
+	}
+	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return held[e] })
+	return nil
+}
+
+func (s *settlement) streamOf(raw batch.Ref) ([]byte, error) {
+	record := s.raw[raw.Source].NewSlice(int64(raw.Row), int64(raw.Row)+1)
+	defer record.Release()
+	var stream bytes.Buffer
+	w := ipc.NewWriter(&stream, ipc.WithSchema(record.Schema()))
+	err := errors.Join(w.Write(record), w.Close())
+	return stream.Bytes(), err
+}
+
+// takeUpHeld puts the events that wait before those of the commit.
+func (s *settlement) takeUpHeld(ctx context.Context) error {
+	if len(s.state.Held) == 0 || !s.canHold() {
+		return nil
+	}
+	rows, err := decode.New(s.layout.values, decode.Options{Exact: true})
+	if err != nil {
+		return err
+	}
+	for _, h := range s.state.Held {
+		if err := rows.Add(nil, h.Row); err != nil {
+			return fmt.Errorf("an event that waits no longer fits the target: %w", err)
+		}
+	}
+	source, values := int32(len(s.batches)), rows.Batch(ctx)
+	s.batches = append(s.batches, values)
+	keys, err := rowkey.Of(values, s.layout.key)
+	if err != nil {
+		return err
+	}
+	events := make([]*event, len(keys))
+	for row, h := range s.state.Held {
+		e := &event{row: batch.Ref{Source: source, Row: int32(row)}, key: keys[row]}
+		e.stamp, e.partition, e.commit = h.Stamp, h.Partition, h.Commit
+		e.movesKey, e.sifted = h.MovesKey, h.Sifted
+		if e.gaps, err = s.gapsOf(ctx, h); err != nil {
+			return err
+		}
+		events[row] = e
+	}
+	s.events, s.state.Held = append(events, s.events...), nil
+	return nil
+}
+
+func (s *settlement) gapsOf(ctx context.Context, h heldEvent) (g *gaps, err error) {
+	if len(h.Unchanged)+len(h.Doubtful) == 0 {
+		return nil, nil
+	}
+	g = &gaps{raw: batch.Ref{Source: int32(len(s.raw))}}
+	if g.unchanged, err = batch.Columns(s.layout.values, h.Unchanged...); err != nil {
+		return nil, err
+	}
+	if g.doubtful, err = batch.Columns(s.layout.values, h.Doubtful...); err != nil {
+		return nil, err
+	}
+	for record, err := range arrowipc.Read(compute.WithAllocator(ctx, memory.DefaultAllocator), h.Record) {
+		if err != nil {
+			return nil, err
+		}
+		if record.NumRows() == 1 {
+			s.raw = append(s.raw, batch.Retained(record))
+			return g, nil
+		}
+	}
+	return nil, errors.New("an event that waits has lost its record")
+}
