@@ -25,7 +25,7 @@ TICKS = 96
 TICK_RUNS, LOAD_RUNS = 15, 3
 
 DELTA = ["streamed", "collected"]
-DUCKDB = ["cold", "warm", "warm,primary-key"]
+DUCKDB = ["cold", "warm", "warm,primary-key", "warm,resident"]
 VERSIONED = ["--version", "updated_at"]
 
 

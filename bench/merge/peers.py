@@ -83,7 +83,12 @@ class Duck:
         self.db.execute("CHECKPOINT")
 
     def prepare(self, rows: pa.Table, setting: str) -> None:
-        """Copies the source into DuckDB. A warm connection has also done the merge once, and taken it back."""
+        """Copies the source into DuckDB. A warm connection has also done the merge once, and taken it back.
+
+        A resident one has written the table itself. The first commit on a file that was only opened costs several times as much.
+        """
+        if "resident" in setting:
+            self.db.execute("CREATE OR REPLACE TABLE events AS FROM events; CHECKPOINT")
         self.db.register("arrow", rows)
         self.db.execute("CREATE TEMP TABLE source AS FROM arrow")
         if "warm" in setting:
@@ -113,7 +118,7 @@ class DuckFiles:
 
     def load(self, file: Path, setting: str) -> None:
         way, types = setting.split(",")
-        known = {".csv": {"header": True, "auto_detect": False}, ".jsonl": {"format": "newline_delimited"}}
+        known: dict[str, dict[str, Any]] = {".csv": {"header": True, "auto_detect": False}, ".jsonl": {"format": "newline_delimited"}}
         options = {**known[file.suffix], "columns": TYPES} if types == "known" else {}
         reader = {".parquet": "read_parquet", ".csv": "read_csv", ".jsonl": "read_json"}[file.suffix]
         arguments = "".join(f", {name} = {value!r}" for name, value in options.items())
