@@ -38,7 +38,7 @@ func countS3(t *testing.T) *traffic {
 
 func TestRequestsPerTickDoNotGrowWithHistory(t *testing.T) {
 	// Compaction and the merging of manifests come in cycles, so windows are compared.
-	const window, windows = 10, 4
+	const window, windows = 10, 5
 	for _, kind := range remote {
 		t.Run(kind, func(t *testing.T) {
 			s3 := countS3(t)
@@ -64,11 +64,12 @@ func TestRequestsPerTickDoNotGrowWithHistory(t *testing.T) {
 			}
 			s.holds(orders...)
 
-			// The first window starts from empty tables. From the second to the last, history
-			// doubles: one more request for each tick of it would add 20.
-			require.Positive(t, busy[1])
-			require.Less(t, busy[windows-1]-busy[1], int64(window))
-			require.Less(t, idle[windows-1]-idle[1], int64(window))
+			// The tables fill their logs of 20 metadata files during the first two windows, and
+			// only then delete one with each commit. From the third to the last, one more
+			// request for each tick of history would add 20.
+			require.Positive(t, busy[2])
+			require.Less(t, busy[windows-1]-busy[2], int64(window))
+			require.Less(t, idle[windows-1]-idle[2], int64(window))
 			require.Zero(t, s3.listings.Load(), "a tick lists no objects")
 		})
 	}

@@ -47,7 +47,7 @@ func ingest(ctx context.Context, dir, url string) error {
 	if err != nil {
 		return err
 	}
-	_, err = pipeline.Stage{Name: "ingest", Source: files, Target: visits, CheckpointRows: 100}.Run(ctx)
+	_, err = pipeline.Stage{Name: "ingest", Source: files, Target: visits, CheckpointRows: 130}.Run(ctx)
 	return err
 }
 
