@@ -157,7 +157,7 @@ func TestAnUnchangedLargeValueStays(t *testing.T) {
 }
 
 func TestAChangedKeyKeepsItsLargeValueWhicheverPartitionLags(t *testing.T) {
-	bothKinds(t, func(t *testing.T, s *site) {
+	bothKinds(t, func(_ *testing.T, s *site) {
 		s.insert(note{4, "a", "long"})
 		s.run()
 		s.move(4, 41) // The create is read first, in the same commit.
