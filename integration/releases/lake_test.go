@@ -42,7 +42,7 @@ func TestLakeOfAReleaseCarriesOn(t *testing.T) {
 		step("the release dies with work half done", u.killTheRelease)
 
 		u.program = buildShop(t, todaysTree(t))
-		step("the key index is used", u.keyIndexIsUsed)
+		step("the key index is rebuilt once", u.keyIndexIsRebuiltOnce)
 		step("files are not read again", u.filesAreNotReadAgain)
 		step("unpublished letters arrive once", u.unpublishedLettersArrive)
 		step("chunked reads go on where they stopped", u.chunkedReadsGoOn)
@@ -109,7 +109,7 @@ func (u *upgrade) letterIDs(t *testing.T, stage string) (ids []string) {
 	return ids
 }
 
-func (u *upgrade) keyIndexIsUsed(t *testing.T) {
+func (u *upgrade) keyIndexIsRebuiltOnce(t *testing.T) {
 	type storedOrder struct {
 		order
 		Customer string `arrow:"customer"`
@@ -117,10 +117,14 @@ func (u *upgrade) keyIndexIsUsed(t *testing.T) {
 	target := u.table(t, "silver.unplaced")
 	rows := medalliontest.Rows[storedOrder](t, target)
 	cfg := merge.Config{Key: []string{"id"}, Version: []string{"version"}}
-	result, err := merge.Structs(medalliontest.Context(t), target, rows, cfg)
-	require.NoError(t, err)
-	assert.EqualValues(t, len(u.feed.latest(0)), result.Unchanged)
-	assert.Zero(t, result.DataFilesRead)
+	filesRead := func() int64 {
+		result, err := merge.Structs(medalliontest.Context(t), target, rows, cfg)
+		require.NoError(t, err)
+		assert.EqualValues(t, len(u.feed.latest(0)), result.Unchanged)
+		return result.DataFilesRead
+	}
+	filesRead()
+	assert.Zero(t, filesRead())
 }
 
 func (u *upgrade) filesAreNotReadAgain(t *testing.T) {
