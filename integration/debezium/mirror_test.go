@@ -2,10 +2,12 @@
 package debezium_test
 
 import (
+	"bytes"
 	"context"
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -164,6 +166,14 @@ func TestTheMirrorEndsEqualToTheDatabaseThroughKills(t *testing.T) {
 func (r *rig) churn(seed uint64) {
 	defer r.write(r.T, seed)()
 	r.startConnector()
+
+	// A connector that took its snapshot again was seen to send the delete of a row that it
+	// had never sent, and no reader of the topic can make up for that.
+	hasSavedOffsets := func() bool {
+		saved, _ := os.ReadFile(filepath.Join(r.offsets, "offsets"))
+		return bytes.Contains(saved, []byte("lsn_commit"))
+	}
+	require.Eventually(r, hasSavedOffsets, 3*time.Minute, 100*time.Millisecond)
 	for _, sql := range []string{
 		"SELECT",
 		"TRUNCATE notes",
