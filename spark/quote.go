@@ -143,8 +143,8 @@ func between(x string, b *filter.Bound) (string, error) {
 			return "", fmt.Errorf("the range on column %q ends at NaN", b.Field.Name)
 		}
 		term := fmt.Sprintf("%s %s %s", x, []string{">=", below}[i], v)
-		if isFloat(b.Field.Type) { // NaN is the least value to a filter, and the greatest to Spark.
-			term = []string{and(term, "NOT isnan("+x+")"), or(term, "isnan("+x+")")}[i]
+		if isFloat(b.Field.Type) { // NaN lies in no range of a filter, and is the greatest value to Spark.
+			term = and(term, "NOT isnan("+x+")")
 		}
 		terms = append(terms, term)
 	}
