@@ -21,6 +21,7 @@ var patterns = []string{
 // from its own layer and those below. "" is the root package.
 var layers = [][]string{
 	{"examples/...", "cmd/...", "bench/...", "medalliontest", "internal/testing/..."},
+	{"flow", "internal/runlog"},
 	{"pipeline", "derive", "derive/duckdb", "spark", "source/debezium"},
 	patterns,
 	{"lake", "source", "source/kafka", "source/registry"},
@@ -121,6 +122,17 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 				assert.NotEmpty(t, within(paths, client), name)
 			} else {
 				assert.Empty(t, within(paths, client), name)
+			}
+		}
+	}
+}
+
+func TestFlowIsBuiltOnThePublicAPI(t *testing.T) {
+	own := []string{"internal/runlog", "internal/text/terminal", "internal/text/textfmt"} // its records and its display
+	for _, pattern := range []string{"./flow", "./internal/runlog"} {
+		for name, paths := range listPackages(t, "Imports", pattern) {
+			for _, path := range within(paths, module+"/internal") {
+				assert.Contains(t, own, relative(path), name)
 			}
 		}
 	}

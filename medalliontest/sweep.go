@@ -18,6 +18,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
+	"github.com/medallion/medallion/internal/runlog"
 	"github.com/medallion/medallion/lake"
 )
 
@@ -220,6 +221,9 @@ func (s *sweep) read(m *memoryLake) (tables, error) {
 	ctx, all := s.t.Context(), tables{}
 	l := lake.New(memoryCatalog{m, newInjector(fault{})}, s.cfg.Lake)
 	for _, name := range m.names() {
+		if strings.HasPrefix(name, runlog.Namespace+".") { // A flow's record rightly tells of the fault.
+			continue
+		}
 		table, err := l.Table(ctx, name)
 		if err != nil {
 			return nil, err

@@ -31,6 +31,9 @@ type Task struct {
 	// Run is required. If it panics, the task has failed, and both the report and
 	// the run's error have the stack.
 	Run func(ctx context.Context) (medallion.Stats, error)
+
+	// Limits give it a time-out and retries. By default it has neither.
+	Limits Limits
 }
 
 // Config configures a [Pipeline].
@@ -65,6 +68,9 @@ type TaskReport struct {
 	Seconds float64 `json:"seconds"`
 	medallion.Stats
 
+	// Retries is how often the task was tried again. The stats cover all tries.
+	Retries int `json:"retries,omitempty"`
+
 	// Stack is where the task panicked, if that is why it failed.
 	Stack string `json:"stack,omitempty"`
 }
@@ -73,11 +79,12 @@ type TaskReport struct {
 type Status string
 
 // A task is skipped when one that it comes after did not succeed, or when the
-// run was cancelled before its turn.
+// run was cancelled before its turn. It is stopped when the cancellation interrupts it.
 const (
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
 	Skipped   Status = "skipped"
+	Stopped   Status = "stopped"
 )
 
 // A Pipeline is safe for concurrent use: its runs take turns.
@@ -112,6 +119,9 @@ func order(tasks []Task) ([]Task, error) {
 		if task.Name == "" || task.Run == nil {
 			return nil, fmt.Errorf("Tasks[%d] needs a Name and a Run", i)
 		}
+		if err := task.Limits.check(); err != nil {
+			return nil, fmt.Errorf("task %q: %w", task.Name, err)
+		}
 		placed[task.Name] = false
 	}
 	for _, task := range tasks {
@@ -139,7 +149,7 @@ func ready(task Task, done map[string]bool) bool {
 }
 
 // Run runs every task once. A task that fails stops only those that depend on
-// it. The error joins those of the failed tasks, and the report covers all.
+// it. The error joins those of the failed and stopped tasks, and the report covers all.
 func (p *Pipeline) Run(ctx context.Context) (Report, error) {
 	select {
 	case p.running <- struct{}{}:
@@ -169,23 +179,28 @@ func (p *Pipeline) Run(ctx context.Context) (Report, error) {
 func (p *Pipeline) run(ctx context.Context, task Task) (TaskReport, error) {
 	entry := TaskReport{Name: task.Name, Status: Succeeded}
 	began := p.cfg.Clock.Now()
-	err := func() (err error) {
-		defer parallel.Recover(&err)
-		entry.Stats, err = task.Run(ctx)
-		return err
-	}()
+	err := p.persist(ctx, task, &entry)
 	entry.Seconds = p.cfg.Clock.Now().Sub(began).Seconds()
 	if err == nil {
 		p.cfg.Logger.InfoContext(ctx, "task succeeded", "task", task.Name, "seconds", entry.Seconds, "read", entry.Read)
 		return entry, nil
 	}
 
-	err = withoutStageName(err, task.Name)
+	panicked, hasPanicked := errors.AsType[*parallel.PanicError](err)
+	if errors.Is(ctx.Err(), context.Canceled) && !hasPanicked {
+		entry.Status = Stopped
+		p.cfg.Logger.InfoContext(ctx, "task stopped", "task", task.Name)
+		if !errors.Is(err, context.Canceled) { // It may have had a fault of its own as well.
+			entry.Error = err.Error()
+			err = errors.Join(ctx.Err(), err)
+		}
+		return entry, fmt.Errorf("pipeline: task %q was stopped: %w", task.Name, err)
+	}
+
 	entry.Status = Failed
 	entry.Error = err.Error()
 	details := []any{"task", task.Name, "error", err}
-	var panicked *parallel.PanicError
-	if errors.As(err, &panicked) {
+	if hasPanicked {
 		entry.Stack = strings.TrimSpace(string(panicked.Stack))
 		details = append(details, "stack", entry.Stack)
 		err = fmt.Errorf("%w\n\n%s", err, entry.Stack)

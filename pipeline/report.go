@@ -22,6 +22,9 @@ func (r Report) String() string {
 		if task.Status != Succeeded {
 			what = strings.TrimSuffix(string(task.Status)+": "+task.Error, ": ")
 		}
+		if task.Retries > 0 {
+			what += fmt.Sprintf(" (%d tries)", task.Retries+1)
+		}
 		fmt.Fprintf(w, "%s\t%.2f s\t%s\n", textfmt.Safe(task.Name), task.Seconds, textfmt.Safe(what))
 	}
 	_ = w.Flush() // A strings.Builder does not fail.

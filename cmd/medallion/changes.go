@@ -27,17 +27,13 @@ func newChanges() *cobra.Command {
 		Use:   "changes NS.TABLE",
 		Short: "Print a table's net changes between two snapshots",
 		Long: `Print the rows that were deleted, updated and inserted between two snapshots of a
-table. "medallion rollback --list" shows the snapshots.`,
+table. "medallion history" shows the snapshots.`,
 		Example: `  medallion changes --lake ./lake silver.orders --from 5781947118336215154 --key id
   medallion changes --lake ./lake silver.orders --columns id,status --json`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return where.with(ctx, func(l *lake.Lake) error {
-				t, err := l.Table(ctx, args[0])
-				if err != nil {
-					return err
-				}
+			return where.withTable(ctx, args[0], func(t *lake.Table) error {
 				rows, err := t.Changes(ctx, q)
 				if err != nil {
 					return err

@@ -22,11 +22,11 @@ const maxShownValue = 200
 func newCheckpoint() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "checkpoint",
-		Short: "Show or reset the checkpoints in a table",
+		Short: "Show or reset the checkpoints in a table, or release a reader's hold",
 		Args:  cobra.NoArgs, // A command that runs has its arguments checked, so a typo fails.
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newCheckpointShow(), newCheckpointReset())
+	cmd.AddCommand(newCheckpointShow(), newCheckpointReset(), newCheckpointRelease())
 	return cmd
 }
 
@@ -129,6 +129,26 @@ func printCheckpoints(w io.Writer, shown []shownCheckpoint) {
 	}
 }
 
+func newCheckpointRelease() *cobra.Command {
+	var where lakeFlags
+	cmd := &cobra.Command{
+		Use:   "release TABLE READER",
+		Short: "Drop the hold of a reader that is gone, so that old snapshots can expire",
+		Args:  cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return where.withTable(cmd.Context(), args[0], func(table *lake.Table) error {
+				if err := checkpoint.Release(cmd.Context(), table, args[1]); err != nil {
+					return err
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "Released the hold of %q on table %q.\n", args[1], args[0])
+				return nil
+			})
+		},
+	}
+	where.register(cmd)
+	return cmd
+}
+
 func newCheckpointReset() *cobra.Command {
 	var (
 		where        lakeFlags
@@ -142,11 +162,7 @@ func newCheckpointReset() *cobra.Command {
 			"Rolling the table back undoes a reset.",
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return where.with(cmd.Context(), func(l *lake.Lake) error {
-				table, err := l.Table(cmd.Context(), args[0])
-				if err != nil {
-					return err
-				}
+			return where.withTable(cmd.Context(), args[0], func(table *lake.Table) error {
 				if err := checkpoint.Reset(cmd.Context(), table, args[1], participants...); err != nil {
 					return err
 				}

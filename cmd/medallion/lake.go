@@ -51,3 +51,14 @@ func (f *lakeFlags) with(ctx context.Context, fn func(*lake.Lake) error) error {
 	}
 	return errors.Join(fn(l), l.Close())
 }
+
+// withTable is with for one table.
+func (f *lakeFlags) withTable(ctx context.Context, name string, fn func(*lake.Table) error) error {
+	return f.with(ctx, func(l *lake.Lake) error {
+		t, err := l.Table(ctx, name)
+		if err != nil {
+			return err
+		}
+		return fn(t)
+	})
+}

@@ -36,6 +36,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newTables(),
+		newSchema(),
+		newShow(),
+		newHistory(),
+		newRuns(),
+		newGraph(),
 		newMerge(),
 		newHealth(),
 		newCompact(),

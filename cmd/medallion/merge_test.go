@@ -153,5 +153,6 @@ func TestProgressRedrawsOneLine(t *testing.T) {
 	bar.update(merge.Progress{Phase: "write", Done: 1, Total: 2})
 	bar.clear()
 	half := strings.Repeat("█", 15) + strings.Repeat("░", 15)
-	assert.Equal(t, []string{"", "read  7 rows", "write " + half + "  50%", ""}, strings.Split(out.String(), eraseLine))
+	drawn := strings.NewReplacer("\x1b[?7l", "", "\x1b[?7h", "").Replace(out.String())
+	assert.Equal(t, []string{"", "read  7 rows", "write " + half + "  50%", ""}, strings.Split(drawn, "\r\x1b[K"))
 }

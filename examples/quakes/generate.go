@@ -10,13 +10,9 @@ import (
 const feedHeader = "time,latitude,longitude,depth,mag,magType,nst,gap,dmin,rms,net,id,updated,place,type," +
 	"horizontalError,depthError,magError,magNst,status,locationSource,magSource\n"
 
-// generate writes three overlapping downloads of a made-up feed to a folder in dir.
+// generate writes three overlapping downloads of a made-up feed to dir.
 // As in the real one, events repeat, get revised, turn up late, or lack a magnitude.
-func generate(dir string) (string, error) {
-	dir = filepath.Join(dir, "feed")
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return "", err
-	}
+func generate(dir string) error {
 	for download := range 3 {
 		csv := []byte(feedHeader)
 		for n := 400 + 100*download; n > 0; n-- {
@@ -27,10 +23,10 @@ func generate(dir string) (string, error) {
 		}
 		name := fmt.Sprintf("download-%d.csv", download+1)
 		if err := os.WriteFile(filepath.Join(dir, name), csv, 0o600); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return dir, nil
+	return nil
 }
 
 // appendEvent appends the line that a download has for event number n.

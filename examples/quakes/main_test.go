@@ -205,9 +205,8 @@ func TestRealFeedGivesTheExpectedTables(t *testing.T) {
 // reference runs the generated feed once, undisturbed.
 func reference(t *testing.T) (feed, dir string, want contents) {
 	t.Helper()
-	feed, err := generate(t.TempDir())
-	require.NoError(t, err)
-	dir = t.TempDir()
+	feed, dir = t.TempDir(), t.TempDir()
+	require.NoError(t, generate(feed))
 	runOnce(t, dir, feed)
 	want = read(t, dir)
 	require.Len(t, want.letters, 7)

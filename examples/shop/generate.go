@@ -16,6 +16,8 @@ const (
 	feedDays      = 10
 )
 
+func demo(dir string) error { return generate(dir, 0) }
+
 // generate adds one round of a made-up feed to dir. Round 0 is the first load. Each later
 // one adds, revises and deletes orders, and changes some customers and products.
 func generate(dir string, round int) error {

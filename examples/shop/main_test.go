@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/medallion/medallion"
+	"github.com/medallion/medallion/flow"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/medalliontest"
 )
@@ -25,9 +28,9 @@ func TestALineHasTheCountryOfItsDayAndTheCategoryOfToday(t *testing.T) {
 			{ID: "o2", CustomerID: new("c1"), PlacedAt: march(5), Items: []Item{{"pen", 1, price}}},
 			{ID: "o3", Deleted: new(true), Items: []Item{{"pen", 1, price}}},
 		},
-		Customers: []Stay{
-			{Customer{"c1", new("KR"), *march(1)}, march(5)},
-			{Customer{"c1", new("JP"), *march(5)}, nil},
+		Customers: []Customer{
+			{"c1", new("KR"), *march(1), march(5)},
+			{"c1", new("JP"), *march(5), nil},
 		},
 		Products: []Product{{SKU: "pen", Category: new("office")}},
 	})
@@ -49,10 +52,11 @@ func TestATieForThirdPlaceGoesToTheLowerSKU(t *testing.T) {
 // runOn returns the stats of each task.
 func runOn(t *testing.T, l *lake.Lake, input string) map[string]medallion.Stats {
 	t.Helper()
-	b := &builder{ctx: medalliontest.Context(t), lake: l}
-	p, err := b.pipeline(input)
+	ctx, cfg := medalliontest.Context(t), declare()
+	cfg.Input = input
+	f, err := flow.Open(ctx, l, cfg)
 	require.NoError(t, err)
-	report, err := p.Run(b.ctx)
+	report, err := f.Run(ctx, flow.Request{})
 	require.NoError(t, err)
 	stats := map[string]medallion.Stats{}
 	for _, task := range report.Tasks {
@@ -94,6 +98,31 @@ func TestRoundByRoundGivesWhatOneRunOfAllGives(t *testing.T) {
 	}
 }
 
+func TestADeletedOrderLeavesGold(t *testing.T) {
+	f := medalliontest.NewFlow(t, declare())
+	pens := []Item{{"pen", 3, decimal.RequireFromString("0.10")}}
+	medalliontest.Feed(f, "bronze.orders", Order{ID: "o1", Version: 1, PlacedAt: march(2), Items: pens})
+	f.Run()
+	medalliontest.AssertTable(t, f.Table("gold.top_products"), Top{1, Sales{march(2), "pen", decimal128.FromI64(30)}})
+
+	medalliontest.Feed(f, "bronze.orders", `{"order_id":"o1","version":2,"deleted":true}`, `{"order_id":"o2"}`)
+	f.Run()
+	medalliontest.AssertTable[Top](t, f.Table("gold.top_products"))
+	f.AssertRejected("silver.orders", "o2", `"version" has no value`)
+}
+
+// The test binary stands in for the command.
+func TestMain(m *testing.M) {
+	if os.Getenv("SHOP_AS_COMMAND") != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
 func TestItRunsWithNoFlags(t *testing.T) {
-	require.NoError(t, run(t.Context(), "", "", true))
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env, cmd.Stderr = append(os.Environ(), "SHOP_AS_COMMAND=1"), t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	assert.Regexp(t, `(?m)^gold.top_products .* inserted 30\b`, string(out))
 }

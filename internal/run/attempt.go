@@ -61,6 +61,7 @@ func (a *attempt) run(ctx context.Context, r *part.Run, w work) error {
 func (a *attempt) open(ctx context.Context) (err error) {
 	c := a.checkpoint
 	if c.Name != "" && a.tx != nil {
+		a.tx.SetSummary(commit.StageKey, c.Name)
 		if a.inTable, err = state.OpenInTable(a.tx, c.Name); err != nil {
 			return err
 		}

@@ -75,6 +75,17 @@ func (t *Table) Hold(ctx context.Context, reader string, sequence, id int64) err
 	return t.SetHold(ctx, reader, Hold{Sequence: sequence, Snapshot: id})
 }
 
+// DropHold removes a reader's hold, even one that cannot be read.
+func (t *Table) DropHold(ctx context.Context, reader string) error {
+	_, err := t.Update(ctx, func(view *scan.View) ([]table.Requirement, []table.Update, error) {
+		if _, held := view.Meta.Properties()[holdPrefix+reader]; !held {
+			return nil, nil, fmt.Errorf("it has no hold of the reader %q", reader)
+		}
+		return nil, []table.Update{table.NewRemovePropertiesUpdate([]string{holdPrefix + reader})}, nil
+	})
+	return err
+}
+
 // SetHold is [Table.Hold] for all that a hold can say. It fills in the format and the time.
 func (t *Table) SetHold(ctx context.Context, reader string, hold Hold) error {
 	hold.Format = holdFormat

@@ -142,6 +142,9 @@ func writeList(fs *store.FS, meta table.Metadata, s *table.Snapshot, list []iceb
 	return fs.WriteFile(s.ManifestList, buf.Bytes())
 }
 
+// StageKey names, in a summary, the checkpoint whose run made the commit.
+const StageKey = "medallion.stage"
+
 // DerivedKey marks, in a summary, the commit of a derived table's run. Our later commits
 // carry it on for as long as they change no row, so it outlasts expiry.
 const DerivedKey = "medallion.derived"
