@@ -80,7 +80,17 @@ func Rollup[T any](name, from string, aggregates Aggregates) Table {
 		if n.opts.Rollup != nil {
 			n.opts.Rollup(&cfg)
 		}
-		return n.wireDerived(derive.NewRollup(cfg))
+		if err := n.wireDerived(derive.NewRollup(cfg)); err != nil || len(cfg.By) > 0 {
+			return err
+		}
+		try := n.try
+		n.try = func(ctx context.Context) error {
+			if err := try(ctx); err != nil {
+				return fmt.Errorf("%w; with nothing to group by, all aggregates but counts must be optional", err)
+			}
+			return nil
+		}
+		return nil
 	}
 	return t
 }

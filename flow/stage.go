@@ -115,7 +115,7 @@ func (n *node) wireIngest(ctx context.Context, from medallion.Source, steps []me
 // wireReader takes the new rows of the table's input.
 func (n *node) wireReader(ctx context.Context, steps []medallion.Step, write pipeline.Writer) error {
 	input, cfg := n.flow.nodes[n.inputs[0]], n.opts.Read
-	if input.inPlace && !cfg.Rewrites && !cfg.Rescan {
+	if input.inPlace && !cfg.Rewrites && !cfg.Rescan && n.opts.Stage == nil {
 		return fmt.Errorf("it takes only new rows, and those of %q are updated and deleted; use Derive", input.name)
 	}
 	cfg.Table, cfg.Reader = input.target, cmp.Or(cfg.Reader, n.stageName())

@@ -16,7 +16,7 @@ type (
 		Amount int64 `arrow:"amount"`
 	}
 	takings struct {
-		Total int64 `arrow:"total"`
+		Total *int64 `arrow:"total"`
 	}
 )
 
@@ -37,7 +37,7 @@ func TestAFlowTakesEachKindOfRowOnce(t *testing.T) {
 	f.Run()
 	medalliontest.Feed(f, "bronze.payments", source.Record{Header: "amount", Payload: []byte("300")})
 	f.Run()
-	medalliontest.AssertTable(t, f.Table("gold.takings"), takings{321})
+	medalliontest.AssertTable(t, f.Table("gold.takings"), takings{new(int64(321))})
 	medalliontest.AssertTable(t, f.Table("other.payments"), payment{4})
 	f.AssertRejected("silver.payments", "lots", "amount")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/medallion/medallion/internal/table/scan"
 	"github.com/medallion/medallion/internal/table/write"
 	"github.com/medallion/medallion/internal/text/decode"
+	"github.com/medallion/medallion/internal/text/hints"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
@@ -22,7 +23,7 @@ type union struct {
 	fields []arrow.Field
 	seen   map[int]bool
 
-	expected  []Expected
+	expected  []hints.Column
 	inference *decode.Inference
 	declared  int // how many of fields have a type that was not guessed from text
 
@@ -31,7 +32,7 @@ type union struct {
 
 // columnsOf finds the columns that files have.
 func columnsOf(ctx context.Context, files []listed, cfg ReadConfig, text textfile.Config) (*union, error) {
-	u := newUnion(cfg, text.Options)
+	u := newUnion(cfg, hints.From(ctx).Columns, text.Options)
 	for _, f := range files {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -63,7 +64,7 @@ func columnsOf(ctx context.Context, files []listed, cfg ReadConfig, text textfil
 	return u, nil
 }
 
-func newUnion(cfg ReadConfig, opts decode.Options) *union {
+func newUnion(cfg ReadConfig, expected []hints.Column, opts decode.Options) *union {
 	given := arrow.NewSchema(nil, nil)
 	if cfg.Schema != nil {
 		given = cfg.Schema
@@ -74,12 +75,12 @@ func newUnion(cfg ReadConfig, opts decode.Options) *union {
 		names:    decode.NewNames(batch.FieldNames(given)),
 		fields:   given.Fields(),
 		seen:     map[int]bool{},
-		expected: cfg.Expect,
+		expected: expected,
 		byFile:   map[string][]string{},
 	}
 	u.inference = decode.NewInference(given.Fields(), opts)
 	var ordered, keys []string
-	for _, e := range cfg.Expect {
+	for _, e := range expected {
 		if e.Ordered {
 			ordered = append(ordered, e.Name)
 		}

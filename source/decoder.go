@@ -177,9 +177,9 @@ func (d *Decoder) decode(ctx context.Context, in arrow.RecordBatch, schema *arro
 // add decodes one record, or returns what is wrong with it.
 func (d *Decoder) add(ctx context.Context, p *decodePlan, header, payload []byte) (reason error) {
 	message := decode.Message{Body: payload}
-	if d.cfg.Format.Open == nil {
+	if format := decode.Format(d.cfg.Format); !format.Framed() {
 		reason = p.rows.Add(header, payload)
-	} else if message, reason = d.cfg.Format.Open(ctx, payload); reason == nil {
+	} else if message, reason = format.Open(ctx, payload); reason == nil {
 		header, reason = nil, p.rows.AddMessage(message)
 	}
 	if reason != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/text/conform"
 	"github.com/medallion/medallion/internal/text/decode"
+	"github.com/medallion/medallion/internal/text/hints"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
@@ -36,36 +37,10 @@ type ReadConfig struct {
 	// Properties are iceberg-go's settings for an object store, such as those that
 	// lake.Lake.Properties returns.
 	Properties map[string]string
-
-	// Expect describes columns that the caller will ask for by name, where Schema
-	// does not give them.
-	Expect []Expected
-
-	// OnFile is called before a file's rows are read, with those of the reader's
-	// columns that the file has. It tells an absent column from one of NULLs.
-	OnFile func(path string, columns []string)
-}
-
-// Expected describes a column whose type is to be inferred. A line that names it is
-// the header, and the reader spells it as Name does, whatever its case in a file.
-type Expected struct {
-	Name string
-
-	// Required rejects a record that has no value for it.
-	Required bool
-
-	// Key is for a column that identifies a row. If its numbers are all whole, it is a
-	// long even where they are written as 1.0, as pandas may.
-	Key bool
-
-	// Ordered is for a column whose values will be compared, such as a version.
-	// Integers that JSON quotes are then integers. Text that may not sort as it was
-	// meant to, such as v9 and v10, is an error, and so is a column with no values.
-	Ordered bool
 }
 
 // knownNames returns the names by which a header is recognised.
-func knownNames(schema *arrow.Schema, expected []Expected) *decode.Names {
+func knownNames(schema *arrow.Schema, expected []hints.Column) *decode.Names {
 	names := decode.NewNames(nil)
 	if schema != nil {
 		names = decode.NewNames(batch.FieldNames(schema))
@@ -96,7 +71,8 @@ func ReadFiles(ctx context.Context, paths []string, cfg ReadConfig) (array.Recor
 		return nil, err
 	}
 	paths = redacted(paths)
-	text.Known, text.Fractional = knownNames(cfg.Schema, cfg.Expect), decode.Fractional(cfg.Schema)
+	hinted := hints.From(ctx)
+	text.Known, text.Fractional = knownNames(cfg.Schema, hinted.Columns), decode.Fractional(cfg.Schema)
 	columns, err := columnsOf(ctx, files, cfg, text)
 	if err != nil {
 		return nil, err
@@ -111,8 +87,8 @@ func ReadFiles(ctx context.Context, paths []string, cfg ReadConfig) (array.Recor
 	}
 	text.Strict, text.RowNumbers = true, true
 	return readEach(ctx, schema, files, func(in *input, yield yieldFunc) (bool, error) {
-		if cfg.OnFile != nil {
-			cfg.OnFile(in.path, columns.columnsIn(in.name))
+		if hinted.OnFile != nil {
+			hinted.OnFile(in.path, columns.columnsIn(in.name))
 		}
 		for c, err := range in.typed(ctx, text, textfile.Position{}, schema, cfg.FolderColumns) {
 			if err != nil || !batch.Lend(yield, c.rec, nil) {

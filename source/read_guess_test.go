@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/text/encoding/charmap"
 
+	"github.com/medallion/medallion/internal/text/hints"
 	"github.com/medallion/medallion/medalliontest"
 	"github.com/medallion/medallion/source"
 )
@@ -78,13 +79,13 @@ func TestPricesWithCommasStayNumbersBesideAColumnWithPoints(t *testing.T) {
 }
 
 func TestAKeyOfWholeNumbersIsALongHoweverItIsWritten(t *testing.T) {
-	cfg := source.ReadConfig{Expect: []source.Expected{{Name: "id", Key: true}}}
+	ctx := hints.With(medalliontest.Context(t), hints.Hints{Columns: []hints.Column{{Name: "id", Key: true}}})
 	for text, want := range map[string]string{
 		"ID,v\n1.0,1.0\n2,2\n":   "id int64, v float64",
 		`{"id":1.0,"v":1.0}`:     "id int64, v float64",
 		"id,v\n1.0,1.0\n2.5,2\n": "id float64, v float64",
 	} {
-		assert.Equal(t, want, must(readAll(medalliontest.Context(t), cfg, put(t, t.TempDir(), "f.txt", text)))[0])
+		assert.Equal(t, want, must(readAll(ctx, source.ReadConfig{}, put(t, t.TempDir(), "f.txt", text)))[0])
 	}
 }
 
@@ -136,9 +137,9 @@ func TestADocumentWithAnObjectOnEachLineIsNamed(t *testing.T) {
 
 func TestVersionsThatWouldSortWronglyAreRefused(t *testing.T) {
 	read := func(values string) error {
-		cfg := source.ReadConfig{Expect: []source.Expected{{Name: "v", Ordered: true}}}
+		ctx := hints.With(medalliontest.Context(t), hints.Hints{Columns: []hints.Column{{Name: "v", Ordered: true}}})
 		text := "k,v\n1," + strings.ReplaceAll(values, "|", "\n1,") + "\n"
-		return second(readAll(medalliontest.Context(t), cfg, put(t, t.TempDir(), "f.csv", text)))
+		return second(readAll(ctx, source.ReadConfig{}, put(t, t.TempDir(), "f.csv", text)))
 	}
 	for _, values := range []string{
 		"1.9|1.10",

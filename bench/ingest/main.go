@@ -78,10 +78,13 @@ func (r race) run(ctx context.Context, rows int64, runs int) error {
 	return nil
 }
 
-func timed(work func() error) (float64, error) {
-	began := time.Now()
-	err := work()
-	return time.Since(began).Seconds(), err
+func timed(work func() error) (seconds float64, err error) {
+	err = peer.Profiled(func() error {
+		began := time.Now()
+		defer func() { seconds = time.Since(began).Seconds() }()
+		return work()
+	})
+	return seconds, err
 }
 
 func hasRows(ctx context.Context, t *lake.Table, want int64) error {

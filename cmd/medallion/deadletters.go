@@ -130,6 +130,9 @@ func (f *deadLettersFlags) printLetters(ctx context.Context, out io.Writer, sink
 		if len(l.Payload) > maxPayload {
 			payload += "..."
 		}
+		if l.Origin == "" && l.Raw != nil {
+			l.Origin = l.Raw.Origin
+		}
 		fmt.Fprintf(out, "\n  step     %s\n  origin   %s\n  reason   %s\n  payload  %s\n\n",
 			textfmt.Safe(l.Stage+"/"+l.Step), textfmt.Safe(l.Origin), textfmt.Safe(l.Reason), textfmt.Safe(payload))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/table/store"
 	"github.com/medallion/medallion/internal/text/decode"
+	"github.com/medallion/medallion/internal/text/hints"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/merge"
 	"github.com/medallion/medallion/source"
@@ -38,7 +39,6 @@ func (c *mergeCommand) read(ctx context.Context, l *lake.Lake, table *lake.Table
 	cfg := source.ReadConfig{
 		Dialect:       dialect,
 		InferUnknown:  c.cfg.EvolveSchema || c.cfg.Deletes.Column != "",
-		OnFile:        in.begin,
 		Properties:    l.Properties(),
 		FolderColumns: c.folderColumns,
 	}
@@ -56,7 +56,7 @@ func (c *mergeCommand) read(ctx context.Context, l *lake.Lake, table *lake.Table
 		}
 		cfg.Schema = arrow.NewSchema(fields, nil)
 	}
-	cfg.Expect = c.expected()
+	ctx = hints.With(ctx, hints.Hints{Columns: c.expected(), OnFile: in.begin})
 	in.RecordReader, err = source.ReadFiles(ctx, paths, cfg)
 	return in, err
 }
@@ -80,19 +80,19 @@ func (c *mergeCommand) respell(columns []string) {
 }
 
 // expected returns the columns that the flags name.
-func (c *mergeCommand) expected() []source.Expected {
-	var columns []source.Expected
+func (c *mergeCommand) expected() []hints.Column {
+	var columns []hints.Column
 	for _, name := range c.cfg.Key {
-		columns = append(columns, source.Expected{Name: name, Required: true, Key: true})
+		columns = append(columns, hints.Column{Name: name, Required: true, Key: true})
 	}
 	for _, name := range c.cfg.Version {
-		columns = append(columns, source.Expected{Name: name, Required: true, Ordered: true})
+		columns = append(columns, hints.Column{Name: name, Required: true, Ordered: true})
 	}
 	for _, name := range c.cfg.Update {
-		columns = append(columns, source.Expected{Name: name})
+		columns = append(columns, hints.Column{Name: name})
 	}
 	if name := c.cfg.Deletes.Column; name != "" {
-		columns = append(columns, source.Expected{Name: name})
+		columns = append(columns, hints.Column{Name: name})
 	}
 	return columns
 }

@@ -29,7 +29,7 @@ func newRollback() *cobra.Command {
 		Long: `Return a table and its checkpoints to an earlier snapshot, so that the next run
 reads again what was undone. Until the later snapshots expire, a rollback to the
 last of them undoes this one.`,
-		Example: `  medallion rollback --lake ./lake silver.orders --list
+		Example: `  medallion history --lake ./lake silver.orders
   medallion rollback --lake ./lake silver.orders --as-of 2026-06-03T08:00:00Z`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
@@ -59,7 +59,7 @@ last of them undoes this one.`,
 	f := cmd.Flags()
 	f.Int64Var(&cfg.SnapshotID, "snapshot", 0, "return to the snapshot with this `ID`")
 	f.StringVar(&asOf, "as-of", "", "return to the table as it was at this `TIME`")
-	f.BoolVar(&list, "list", false, "only list the snapshots, newest first")
+	f.BoolVar(&list, "list", false, "Deprecated: use the command history. Only list the snapshots, newest first")
 	f.BoolVar(&cfg.DryRun, "dry-run", false, "report what would be undone, and change nothing")
 	cmd.MarkFlagsOneRequired("snapshot", "as-of", "list")
 	cmd.MarkFlagsMutuallyExclusive("snapshot", "as-of", "list")

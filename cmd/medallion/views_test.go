@@ -24,7 +24,7 @@ import (
 const (
 	// Both would act on a terminal, and the name on a diagram.
 	hostileText = "a\x1b[2J,\n\"b\""
-	hostileName = "gold.x\"] --> evil[\x1b[2J<b>"
+	hostileName = "gold.x\"] --> evil[\u202e[2J<b>"
 )
 
 type (
@@ -47,8 +47,9 @@ func flowLake(t *testing.T) (dir string) {
 	f, err := flow.Open(ctx, l, flow.Config{Name: "visits", Input: input, Tables: []flow.Table{
 		flow.Files("bronze.visits", "."),
 		flow.Merge[trip]("silver.visits", "bronze.visits", merge.Config{Key: []string{"id"}}).With(flow.Options{
-			PartitionBy: []string{"truncate(10, id)"},
-			SortBy:      []string{"city desc"},
+			PartitionBy:   []string{"truncate(10, id)"},
+			SortBy:        []string{"city desc"},
+			NoMaintenance: true,
 		}),
 		flow.Rollup[visitCount](hostileName, "silver.visits", flow.Aggregates{"visits": derive.CountRows()}),
 	}})
@@ -164,7 +165,7 @@ func TestGraphKeepsNamesOutOfItsSyntax(t *testing.T) {
 	assert.Equal(t, `flowchart LR
   t0["bronze.visits"]
   t1["silver.visits"]
-  t2["gold.x#34;#93;#32;#45;#45;#62;#32;evil#91;#92;x1b#91;2J#60;b#62;"]
+  t2["gold.x#34;#93;#32;#45;#45;#62;#32;evil#91;#92;u202e#91;2J#60;b#62;"]
   t0 -->|merge| t1
   t1 -->|rollup| t2
 `, view(t, dir, "graph", "--format", "mermaid"))
@@ -177,7 +178,7 @@ func TestNoViewActsOnATerminal(t *testing.T) {
 		for _, format := range []string{"--json=false", "--json"} {
 			stdout := view(t, dir, append(args, format)...)
 			assert.Contains(t, stdout, "[2J", args)
-			assert.NotContains(t, stdout, "\x1b", args)
+			assert.False(t, strings.ContainsAny(stdout, "\x1b\u202e"), args)
 		}
 	}
 }

@@ -100,8 +100,8 @@ func (d *decoding) add(ctx context.Context, row int) (err error) {
 		return err
 	}
 	message := decode.Message{Body: d.payload(row)}
-	if d.cfg.Format.Open != nil {
-		if message, err = d.cfg.Format.Open(ctx, message.Body); err != nil {
+	if format := decode.Format(d.cfg.Format); format.Framed() {
+		if message, err = format.Open(ctx, message.Body); err != nil {
 			return d.reject(ctx, row, err)
 		}
 	} else if message.Body[0] == 0 {

@@ -55,7 +55,7 @@ func Format(cfg Config) (source.Format, error) {
 		return source.Format{}, fmt.Errorf("registry: %w", err)
 	}
 	r := &registry{client: client}
-	return source.Format{Open: r.open}, nil
+	return source.Format(decode.NewFormat(r.open)), nil
 }
 
 type registry struct {

@@ -15,9 +15,22 @@ import (
 )
 
 // A Format takes payloads out of a framing that names their schema.
+// Its field is hidden because source.Format shares it.
 type Format struct {
-	// Open borrows a payload. An error is the payload's fault, unless it is [Unavailable].
-	Open func(ctx context.Context, payload []byte) (Message, error)
+	open func(ctx context.Context, payload []byte) (Message, error)
+}
+
+// NewFormat returns the format that has open as its [Format.Open].
+func NewFormat(open func(ctx context.Context, payload []byte) (Message, error)) Format {
+	return Format{open}
+}
+
+// Framed is false for the zero value, which cannot open anything.
+func (f Format) Framed() bool { return f.open != nil }
+
+// Open borrows a payload. An error is the payload's fault, unless it is [Unavailable].
+func (f Format) Open(ctx context.Context, payload []byte) (Message, error) {
+	return f.open(ctx, payload)
 }
 
 // A Message is one record in Avro or, if that is nil, in JSON.
