@@ -31,6 +31,7 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.state.Graves.bury(winners...)
 
 	rows := batch.Reader(s.rowSchema(), func(yield func(arrow.RecordBatch, error) bool) {
 		if err := s.eachChange(ctx, winners, yield); err != nil && !errors.Is(err, errStopped) {
@@ -51,8 +52,8 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 	return err
 }
 
-// winners returns the last event of each key, unless the target has a later one or a cut
-// removes it. A key without one is left as if it had no events.
+// winners returns the last event of each key, unless the target has a later one or has
+// removed it. A key without one is left as if it had no events.
 func (s *settlement) winners() (winners []*event, err error) {
 	for _, key := range s.keys {
 		last := s.last[key]

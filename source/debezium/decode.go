@@ -153,6 +153,7 @@ func (d *decoding) reject(ctx context.Context, row int, reason error) error {
 	if errors.As(reason, new(decode.Unavailable)) {
 		return reason
 	}
+	d.state.Graves.watch(d.partitions.Value(row), d.offsets.Value(row))
 	return rejectRecord(origin.At(ctx, d.in, row), d.in, row, reason)
 }
 
@@ -222,6 +223,9 @@ func (d *decoding) keep(ctx context.Context, r run, values arrow.RecordBatch) er
 		if reason == nil {
 			reason = d.checkNulls(e, values, row)
 		}
+		if reason == nil && d.mayRevive(e, record) {
+			reason = errForgotten
+		}
 		if reason != nil {
 			if err := d.reject(ctx, record, reason); err != nil {
 				return err
@@ -239,6 +243,13 @@ func (d *decoding) keep(ctx context.Context, r run, values arrow.RecordBatch) er
 	}
 	d.made += int32(values.NumRows())
 	return nil
+}
+
+// mayRevive reports whether a replayed event may be older than a forgotten delete of its key.
+func (d *decoding) mayRevive(e *event, record int) bool {
+	makesRow := e.Op != opDelete && e.Op != opTruncate
+	return makesRow && d.seat.Attempt().Replaying() &&
+		d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
 }
 
 func (d *decoding) checkNulls(e *event, values arrow.RecordBatch, row int) error {

@@ -164,8 +164,8 @@ func (f filler) hasSeenDelete(lsn int64) bool {
 func (f filler) dispose(ctx context.Context, e *event) error {
 	chain := f.chain(e.key)
 	at := slices.Index(chain, e)
-	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], func(e *event) bool { return e.stored }) ||
-		f.state.removes(&e.stamp))
+	overtakes := func(later *event) bool { return later.stored || later.Op == opDelete }
+	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], overtakes) || f.state.removes(&e.stamp))
 	f.relink(e.key, slices.Delete(chain, at, at+1))
 	switch {
 	case e.suspect:
@@ -178,6 +178,7 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 	column := f.layout.values.Field(slices.Concat(e.unchanged, e.doubtful)[0]).Name
 	reason := fmt.Errorf("the event may lack the large value that column %q had, and that cannot be had from "+
 		"an earlier row; give the database's table REPLICA IDENTITY FULL", column)
+	f.state.Graves.watch(e.partition, e.Offset)
 	raw := f.raw[e.raw.Source].NewSlice(int64(e.raw.Row), int64(e.raw.Row)+1)
 	defer raw.Release()
 	return rejectRecord(origin.Again(ctx, raw), raw, 0, reason)

@@ -109,6 +109,7 @@ func (s *settlement) repeats(e, before *event) bool {
 // date sets when each version of a key begins and ends, and returns those to store.
 func (s *settlement) date(chain []*event) []*event {
 	if len(chain) > 0 && chain[0].Op == opDelete && !chain[0].stored && s.needsValues() {
+		s.state.Graves.bury(chain[0])
 		return s.date(chain[1:])
 	}
 	for i := 1; i < len(chain); i++ {

@@ -72,6 +72,9 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 	for _, e := range s.events {
 		s.link(e)
 	}
+	if s.expectsOlder() {
+		s.exhume()
+	}
 	if s.cfg.History {
 		return s.writeHistory(ctx)
 	}

@@ -32,6 +32,8 @@ type state struct {
 	Cuts  []cut          `json:"cuts,omitempty"`
 	Moves []move         `json:"moves,omitempty"`
 	Held  []heldEvent    `json:"held,omitempty"`
+
+	Graves graves `json:"graves,omitzero"`
 }
 
 // A mark tells an event from all but its own copies.

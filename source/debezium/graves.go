@@ -1,0 +1,74 @@
+package debezium
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/medallion/medallion/internal/rows/rowkey"
+)
+
+// A delete may leave no trace in the target, so that a dead letter of its key would bring
+// the row back when it is replayed. Hence such deletes are kept if they follow a letter.
+
+// maxGraves bounds the deletes that are kept.
+const maxGraves = 10_000
+
+// graves are the deletes that may have overtaken a dead letter.
+type graves struct {
+	Deletes []grave `json:"deletes,omitempty"`
+
+	// Letters has the offset of the last letter in each partition whose deletes are being kept.
+	// Forgotten has the same for the letters whose deletes have become too many.
+	Letters   map[int32]int64 `json:"letters,omitempty"`
+	Forgotten map[int32]int64 `json:"forgotten,omitempty"`
+}
+
+type grave struct {
+	Key       rowkey.Hash `json:"key"`
+	Partition int32       `json:"partition"`
+	Stamp     stamp       `json:"stamp"`
+}
+
+var errForgotten = errors.New("too many rows have been deleted since this event to tell whether its own was; " +
+	"have the connector take a snapshot instead")
+
+// watch notes a dead letter.
+func (g *graves) watch(partition int32, offset int64) {
+	if g.Letters == nil {
+		g.Letters = map[int32]int64{}
+	}
+	g.Letters[partition] = max(g.Letters[partition], offset)
+}
+
+// hasForgotten reports whether the deletes after a letter are no longer known.
+func (g *graves) hasForgotten(partition int32, offset int64) bool {
+	last, ok := g.Forgotten[partition]
+	return ok && offset <= last
+}
+
+// bury keeps the deletes among some events.
+func (g *graves) bury(events ...*event) {
+	for _, e := range events {
+		if _, watched := g.Letters[e.partition]; watched && e.Op == opDelete {
+			g.Deletes = append(g.Deletes, grave{e.key, e.partition, e.stamp})
+		}
+	}
+	if len(g.Deletes) <= maxGraves {
+		return
+	}
+	for partition, offset := range g.Forgotten {
+		g.watch(partition, offset)
+	}
+	*g = graves{Forgotten: g.Letters}
+}
+
+// exhume puts the kept deletes back among the events of their keys.
+func (s *settlement) exhume() {
+	s.state.Graves.Deletes = slices.DeleteFunc(s.state.Graves.Deletes, func(g grave) bool {
+		last := s.last[g.Key]
+		if last != nil {
+			s.link(&event{version: version{stamp: g.Stamp}, row: last.row, key: g.Key, partition: g.Partition})
+		}
+		return last != nil
+	})
+}
