@@ -24,11 +24,12 @@ func check(cfg Config) (ordered []Table, err error) {
 	var sound []Table
 	for i, t := range cfg.Tables {
 		_, repeated := declared[t.name]
-		if t.wire == nil {
+		switch {
+		case t.wire == nil:
 			faults = append(faults, fmt.Errorf("flow: Tables[%d] is empty", i))
-		} else if repeated {
+		case repeated:
 			faults = append(faults, t.fault(errors.New("it is declared twice")))
-		} else {
+		default:
 			declared[t.name] = t
 			sound = append(sound, t)
 		}

@@ -19,7 +19,8 @@ func ExampleOpen() {
 	dir := must(os.MkdirTemp("", "example"))
 	defer func() { _ = os.RemoveAll(dir) }()
 	orders := filepath.Join(dir, "orders.csv")
-	if err := os.WriteFile(orders, []byte("id,country,amount,version\n1,DE,5,1\n2,DE,7,1\n1,DE,6,2\n"), 0o600); err != nil {
+	const csv = "id,country,amount,version\n1,DE,5,1\n2,DE,7,1\n1,DE,6,2\n"
+	if err := os.WriteFile(orders, []byte(csv), 0o600); err != nil {
 		log.Panic(err)
 	}
 	l := must(lake.Open(ctx, filepath.Join(dir, "lake"), lake.Config{}))

@@ -64,16 +64,20 @@ func TestAllFaultsComeTogetherBeforeAnyWrite(t *testing.T) {
 		`"a.input": its input "bronze.ordrs"`:   flow.Append[Order]("a.input", "bronze.ordrs"),
 		`"a.loop": it is made from itself`:      flow.Rollup[Sales]("a.loop", "a.loop", total),
 		`"a.struct": .*chan`:                    flow.Append[Pair]("a.struct", "bronze.orders"),
-		`"a.key": .*"ide"`:                      flow.Merge[Order]("a.key", "bronze.orders", merge.Config{Key: []string{"ide"}}),
-		`"a.part": .*no column "ts"`:            orders("a.part", flow.Options{PartitionBy: []string{"day(ts)"}}),
-		`"a.idle": Options.Version does not`:    orders("a.idle", flow.Options{Version: 2}),
-		`"a.nil": step 1 is nil`:                orders("a.nil", flow.Options{}, nil),
-		`"a.step": dedup`:                       orders("a.step", flow.Options{}, flow.Step(dedup.New(dedup.Config{Window: -1}))),
+		`"a.key": .*"ide"`: flow.Merge[Order]("a.key", "bronze.orders",
+			merge.Config{Key: []string{"ide"}}),
+		`"a.part": .*no column "ts"`:         orders("a.part", flow.Options{PartitionBy: []string{"day(ts)"}}),
+		`"a.idle": Options.Version does not`: orders("a.idle", flow.Options{Version: 2}),
+		`"a.nil": step 1 is nil`:             orders("a.nil", flow.Options{}, nil),
+		`"a.step": dedup`: orders("a.step", flow.Options{},
+			flow.Step(dedup.New(dedup.Config{Window: -1}))),
 		`"a.seen": .*"who"`: orders("a.seen", flow.Options{},
 			flow.Step(dedup.New(dedup.Config{Key: []string{"who"}}))),
-		`"a.upkeep": .*negative`:  orders("a.upkeep", flow.Options{Maintenance: &maintenance.Policy{SpareManifests: -1}}),
-		`"a.sum": .*"amont"`:      flow.Rollup[Sales]("a.sum", "silver.orders", flow.Aggregates{"total": derive.Sum("amont")}),
-		`"a.join": .*"sku"`:       flow.Derive[Order]("a.join", []string{"sku"}, identity, flow.Input{Table: "silver.orders"}),
+		`"a.upkeep": .*negative`: orders("a.upkeep", flow.Options{Maintenance: &maintenance.Policy{SpareManifests: -1}}),
+		`"a.sum": .*"amont"`: flow.Rollup[Sales]("a.sum", "silver.orders",
+			flow.Aggregates{"total": derive.Sum("amont")}),
+		`"a.join": .*"sku"`: flow.Derive[Order]("a.join", []string{"sku"}, identity,
+			flow.Input{Table: "silver.orders"}),
 		`"a.copy": .*use Derive`:  flow.Append[Order]("a.copy", "silver.orders"),
 		`"a.absent": .*not exist`: flow.Existing[Order]("a.absent"),
 		`"a.days": .*no column "day"`: flow.Recompute("a.days", "silver.orders", "day",
@@ -123,7 +127,8 @@ func TestOptionsReplaceTheDefaults(t *testing.T) {
 	raw := bronze.With(flow.Options{NoMaintenance: true})
 	tasks := s.run(flow.Request{}, raw, silver().With(flow.Options{DeadLetters: "bad.records", NoMaintenance: true}))
 	assert.Len(t, tasks, 2)
-	assert.ElementsMatch(t, []string{"bronze.orders", "silver.orders", "bad.records"}, slices.Collect(maps.Keys(s.state())))
+	tables := slices.Collect(maps.Keys(s.state()))
+	assert.ElementsMatch(t, []string{"bronze.orders", "silver.orders", "bad.records"}, tables)
 
 	s.deliverLines(`{"id":"two"}`)
 	_, err := s.open(raw, silver().With(flow.Options{NoDeadLetters: true})).Run(s.ctx, flow.Request{})

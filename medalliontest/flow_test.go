@@ -45,11 +45,13 @@ func TestAFlowTakesEachKindOfRowOnce(t *testing.T) {
 func TestAFlowsAssertionsCanFail(t *testing.T) {
 	for want, test := range map[string]func(f *medalliontest.Flow){
 		`"{\"amount\":\"lots\"}": column`: func(f *medalliontest.Flow) { f.AssertRejected("silver.payments", "few", "") },
-		`for a reason with "negative"`:    func(f *medalliontest.Flow) { f.AssertRejected("silver.payments", "", "negative") },
-		"no dead letters":                 func(f *medalliontest.Flow) { f.AssertRejected("gold.takings", "", "") },
-		`no table "gold.taking"`:          func(f *medalliontest.Flow) { f.Table("gold.taking") },
-		"is not declared by":              func(f *medalliontest.Flow) { medalliontest.Feed(f, "silver.payments", "{}") },
-		"none of the declared":            func(f *medalliontest.Flow) { f.Run(flow.Request{Only: []string{"x"}}) },
+		`for a reason with "negative"`: func(f *medalliontest.Flow) {
+			f.AssertRejected("silver.payments", "", "negative")
+		},
+		"no dead letters":        func(f *medalliontest.Flow) { f.AssertRejected("gold.takings", "", "") },
+		`no table "gold.taking"`: func(f *medalliontest.Flow) { f.Table("gold.taking") },
+		"is not declared by":     func(f *medalliontest.Flow) { medalliontest.Feed(f, "silver.payments", "{}") },
+		"none of the declared":   func(f *medalliontest.Flow) { f.Run(flow.Request{Only: []string{"x"}}) },
 	} {
 		assert.Contains(t, failures(t, func(t testing.TB) {
 			f := payments(t)

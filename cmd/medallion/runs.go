@@ -83,7 +83,8 @@ func recentRuns(ctx context.Context, l *lake.Lake, wanted func(table string) boo
 			run.Counts = json.RawMessage(task.Stats)
 		}
 		key := [2]string{task.Flow, task.Name}
-		runs := append(byTask[key], run)
+		runs := byTask[key]
+		runs = append(runs, run)
 		slices.SortStableFunc(runs, func(a, b shownRun) int { return b.Run.Compare(a.Run) })
 		byTask[key] = runs[:min(uint(len(runs)), limit)]
 	}

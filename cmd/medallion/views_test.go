@@ -174,7 +174,8 @@ func TestGraphKeepsNamesOutOfItsSyntax(t *testing.T) {
 
 func TestNoViewActsOnATerminal(t *testing.T) {
 	dir := flowLake(t)
-	for _, args := range [][]string{{"tables"}, {"show", "silver.visits"}, {"show", "medallion.graph"}, {"runs"}, {"graph"}} {
+	commands := [][]string{{"tables"}, {"show", "silver.visits"}, {"show", "medallion.graph"}, {"runs"}, {"graph"}}
+	for _, args := range commands {
 		for _, format := range []string{"--json=false", "--json"} {
 			stdout := view(t, dir, append(args, format)...)
 			assert.Contains(t, stdout, "[2J", args)
