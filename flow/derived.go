@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/checkpoint"
@@ -85,10 +86,11 @@ func Rollup[T any](name, from string, aggregates Aggregates) Table {
 		}
 		try := n.try
 		n.try = func(ctx context.Context) error {
-			if err := try(ctx); err != nil {
+			err := try(ctx)
+			if err != nil && strings.Contains(err.Error(), "required") {
 				return fmt.Errorf("%w; with nothing to group by, all aggregates but counts must be optional", err)
 			}
-			return nil
+			return err
 		}
 		return nil
 	}
@@ -185,7 +187,7 @@ func (n *node) wireDynamic(
 	n.run = dynamic.Run
 
 	// The run before it clears the partitions that the input has lost, which a fresh start would not find.
-	n.rebuild = n.afterRun(func(ctx context.Context) (medallion.Stats, error) {
+	n.rebuild = inTurn(n.run, func(ctx context.Context) (medallion.Stats, error) {
 		names, err := checkpoint.Names(ctx, n.target)
 		if slices.Contains(names, n.checkpoint) {
 			err = checkpoint.Reset(ctx, n.target, n.checkpoint)

@@ -20,6 +20,7 @@ import (
 	"github.com/medallion/medallion/medalliontest"
 	"github.com/medallion/medallion/merge"
 	"github.com/medallion/medallion/pipeline"
+	"github.com/medallion/medallion/source"
 )
 
 type (
@@ -42,6 +43,14 @@ var (
 	gold   = flow.Rollup[Sales]("gold.sales", "silver.orders", total)
 )
 
+var identity = derive.Structs(func(_ context.Context, in struct{ Orders []Order }) ([]Order, error) {
+	return in.Orders, nil
+})
+
+func decoderOf[T any]() medallion.Step {
+	return flow.Step(source.NewDecoderOf[T](source.DecoderConfig{}))
+}
+
 func silver(steps ...medallion.Step) flow.Table {
 	return flow.Merge[Order]("silver.orders", "bronze.orders", latest, steps...)
 }
@@ -59,11 +68,15 @@ func times(factor int64) medallion.Step {
 }
 
 func atMost(limit int64) medallion.Step {
-	return deadletter.Map("check", func(_ context.Context, o Order) (Order, error) {
-		if o.Amount > limit {
-			return o, errors.New("the amount is too high")
+	return rejecting(func(o Order) bool { return o.Amount > limit })
+}
+
+func rejecting[T any](isTooHigh func(T) bool) medallion.Step {
+	return deadletter.Map("check", func(_ context.Context, row T) (T, error) {
+		if isTooHigh(row) {
+			return row, errors.New("the amount is too high")
 		}
-		return o, nil
+		return row, nil
 	})
 }
 

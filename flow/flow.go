@@ -183,12 +183,13 @@ func (f *Flow) Table(name string) *lake.Table {
 	return nil
 }
 
-// DeadLetters returns the table of a declared one's bad records, or nil if it has none.
-func (f *Flow) DeadLetters(name string) *lake.Table {
+// DeadLetters returns the table of a declared one's bad records, or nil if it has none. Tables
+// can share one, so it also returns the stage that its own letters name.
+func (f *Flow) DeadLetters(name string) (letters *lake.Table, stage string) {
 	if n := f.nodes[name]; n != nil {
-		return f.Table(n.letters)
+		return f.Table(n.letters), n.checkpoint
 	}
-	return nil
+	return nil, ""
 }
 
 func (n *node) tables() []*lake.Table { return append([]*lake.Table{n.target}, n.servants...) }

@@ -20,7 +20,6 @@ import (
 	"github.com/medallion/medallion/medalliontest"
 	"github.com/medallion/medallion/merge"
 	"github.com/medallion/medallion/pipeline"
-	"github.com/medallion/medallion/source"
 	"github.com/medallion/medallion/source/debezium"
 	"github.com/medallion/medallion/source/kafka"
 )
@@ -50,9 +49,6 @@ func TestTablesInAnyOrderRunAfterTheirInputs(t *testing.T) {
 
 func TestAllFaultsComeTogetherBeforeAnyWrite(t *testing.T) {
 	type Pair struct{ Left, Right chan int }
-	identity := derive.Structs(func(_ context.Context, in struct{ Orders []Order }) ([]Order, error) {
-		return in.Orders, nil
-	})
 	orders := func(name string, opts flow.Options, steps ...medallion.Step) flow.Table {
 		return flow.Append[Order](name, "bronze.orders", steps...).With(opts)
 	}
@@ -139,7 +135,7 @@ func TestADecoderAmongTheStepsReplacesTheDefault(t *testing.T) {
 	type Sale struct {
 		Land string `arrow:"land"`
 	}
-	decode := flow.Step(source.NewDecoderOf[Sale](source.DecoderConfig{}))
+	decode := decoderOf[Sale]()
 	count := medallion.Map(func(_ context.Context, s Sale) (Sales, error) { return Sales{s.Land, 1}, nil })
 	s := newSite(t)
 	s.deliverLines(`{"land":"DE"}`)

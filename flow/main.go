@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -73,12 +74,21 @@ func (c *command) register(flags *flag.FlagSet) {
 	tables("only", &c.request.Only, "run only this `TABLE` and what feeds it")
 	tables("replay", &c.request.Replay, "send the dead letters of this `TABLE` through again")
 	tables("backfill", &c.request.Backfill, "take what this `TABLE` has read through today's logic again")
-	flags.TextVar(&c.request.Since, "backfill-since", time.Time{},
-		"backfill the raw records that arrived since this RFC 3339 `TIME`")
+	flags.Func("backfill-since", "backfill the raw records that arrived since this `TIME`, or date in UTC", c.parseSince)
 	tables("rebuild", &c.request.Rebuild, "make this `TABLE` anew from what its inputs hold")
 	flags.Func("timeout", "fail a task that takes longer than this `DURATION`", into(&c.timeout, time.ParseDuration))
 	flags.Func("retries", "try a failed task `N` more times", into(&c.retries, strconv.Atoi))
 	flags.Func("parallel", "run up to `N` tasks side by side", into(&c.parallel, strconv.Atoi))
+}
+
+func (c *command) parseSince(text string) error {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if since, err := time.Parse(layout, text); err == nil {
+			c.request.Since = since
+			return nil
+		}
+	}
+	return errors.New("it is neither a date such as 2026-06-01 nor a time such as 2026-06-01T12:00:00Z")
 }
 
 // into is a flag that leaves a setting nil unless it is given.
@@ -148,6 +158,9 @@ func (c *command) demonstrate(ctx context.Context, cfg Config) (err error) {
 }
 
 func (c *command) run(ctx context.Context, cfg Config) (err error) {
+	if err := c.request.checkNames(cfg.Tables); err != nil {
+		return err
+	}
 	cfg = c.override(cfg)
 	open, where := lake.Open, cmp.Or(c.lake, "lake")
 	if c.catalog != "" {
@@ -185,11 +198,22 @@ func (c *command) run(ctx context.Context, cfg Config) (err error) {
 func (c *command) override(cfg Config) Config {
 	cfg.Input = cmp.Or(c.input, cfg.Input)
 	cfg.Parallel = *cmp.Or(c.parallel, &cfg.Parallel)
-	cfg.Limits.Timeout = *cmp.Or(c.timeout, &cfg.Limits.Timeout)
-	cfg.Limits.Retries = *cmp.Or(c.retries, &cfg.Limits.Retries)
+	cfg.Limits = c.limits(cfg.Limits)
+	cfg.Tables = slices.Clone(cfg.Tables)
+	for i, t := range cfg.Tables {
+		if t.opts.Limits != (pipeline.Limits{}) {
+			cfg.Tables[i].opts.Limits = c.limits(t.opts.Limits)
+		}
+	}
 	warnings := slog.NewTextHandler(c.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(warnings))
 	return cfg
+}
+
+func (c *command) limits(l pipeline.Limits) pipeline.Limits {
+	l.Timeout = *cmp.Or(c.timeout, &l.Timeout)
+	l.Retries = *cmp.Or(c.retries, &l.Retries)
+	return l
 }
 
 func (c *command) print(ctx context.Context, f *Flow, report pipeline.Report) {

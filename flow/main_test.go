@@ -80,6 +80,39 @@ func TestAProgramSaysWhyItFailed(t *testing.T) {
 	}
 }
 
+func TestFlagsReplaceATablesOwnLimits(t *testing.T) {
+	cfg := program(hang)
+	cfg.Tables[1] = cfg.Tables[1].With(Options{Limits: pipeline.Limits{Timeout: time.Hour}})
+	_, stderr, _ := call(t.Context(), t, cfg, "--timeout", "1s")
+	assert.Contains(t, stderr, "timed out after 1s")
+}
+
+func TestAMisspelledTableMakesNoLake(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "lake")
+	_, _, code := call(t.Context(), t, program(succeed), "--lake", dir, "--only", "typed.m")
+	assert.Equal(t, exitFailed, code)
+	assert.NoDirExists(t, dir)
+}
+
+func TestTheLakeIsNotTakenForInput(t *testing.T) {
+	input := t.TempDir()
+	_, stderr, _ := call(t.Context(), t, program(succeed), "--input", input, "--lake", filepath.Join(input, "lake"))
+	assert.Contains(t, stderr, "holds the lake")
+
+	input = t.TempDir()
+	_, stderr, code := call(t.Context(), t, program(succeed), "--input", input, "--lake", filepath.Join(input, ".lake"))
+	assert.Zero(t, code, stderr)
+}
+
+func TestABackfillStartsAtATimeOrADate(t *testing.T) {
+	var c command
+	for _, text := range []string{"2026-06-01", "2026-06-01T02:00:00+02:00"} {
+		require.NoError(t, c.parseSince(text))
+		assert.Equal(t, time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC), c.request.Since.UTC())
+	}
+	assert.ErrorContains(t, c.parseSince("June"), "such as 2026-06-01")
+}
+
 func TestAShutdownIsNoFailure(t *testing.T) {
 	for want, args := range map[int][]string{exitStopped: nil, 0: {"--every", "1h"}} {
 		ctx, stop := context.WithCancel(t.Context())

@@ -4,35 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"sync/atomic"
-	"time"
 
-	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/maintenance"
 	"github.com/medallion/medallion/pipeline"
 )
-
-// A Request says what a run does. The zero value brings every table up to date. Each list
-// has names of declared tables, and the tables after them follow in the same run.
-type Request struct {
-	// Only limits the run to some tables, those of the other lists, and all that feed them.
-	Only []string
-
-	// Replay sends the tables' dead letters through today's logic.
-	Replay []string
-
-	// Backfill takes the rows that tables of [Merge] or [Append] have read through today's
-	// logic again. Since limits it to the raw records that arrived from then on. With Since
-	// alone, all tables that read raw records are backfilled.
-	Backfill []string
-	Since    time.Time
-
-	// Rebuild makes tables anew from what their inputs hold now. Any other row is removed.
-	Rebuild []string
-}
 
 // Run does what a request asks, once. A task that fails stops only the tables after it. The
 // report covers all tasks, and the error joins theirs.
@@ -84,7 +61,7 @@ func (f *Flow) pipeline(ctx context.Context, r Request) (*pipeline.Pipeline, err
 
 // jobs returns the tasks that fill the tables, and then those that maintain them.
 func (f *Flow) jobs(r Request) ([]job, error) {
-	nodes, err := f.selected(r)
+	nodes, err := f.selected(r), r.checkNames(f.cfg.Tables)
 	if !r.Since.IsZero() && len(r.Backfill) == 0 {
 		r.Backfill = rawReaders(nodes)
 		if len(r.Backfill) == 0 {
@@ -94,7 +71,7 @@ func (f *Flow) jobs(r Request) ([]job, error) {
 	var filling, upkeep []job
 	for _, n := range nodes {
 		run, fault := n.workFor(r)
-		err = errors.Join(err, n.fault(fault))
+		err = errors.Join(err, n.fault(fault), n.fault(n.checkFollows(r)))
 		if run == nil {
 			continue
 		}
@@ -112,35 +89,6 @@ func (f *Flow) jobs(r Request) ([]job, error) {
 		}
 	}
 	return append(filling, upkeep...), err
-}
-
-func (f *Flow) selected(r Request) (nodes []*node, err error) {
-	named := slices.Concat(r.Only, r.Replay, r.Backfill, r.Rebuild)
-	declared := map[string]Table{}
-	var names []string
-	for _, n := range f.order {
-		declared[n.name] = n.Table
-		names = append(names, n.name)
-	}
-	for _, name := range named {
-		if f.nodes[name] == nil {
-			err = errors.Join(err, fmt.Errorf("flow: %q is none of the declared tables %q", name, names))
-		}
-	}
-	if len(r.Only) == 0 {
-		return f.order, err
-	}
-	needed := feeders(declared, named...)
-	return slices.DeleteFunc(slices.Clone(f.order), func(n *node) bool { return !needed[n.name] }), err
-}
-
-func rawReaders(nodes []*node) (names []string) {
-	for _, n := range nodes {
-		if n.how.readsTable() && isRaw(n.flow.nodes[n.inputs[0]].schema) {
-			names = append(names, n.name)
-		}
-	}
-	return names
 }
 
 func (f *Flow) taskName(name string) string {
@@ -162,66 +110,3 @@ func (f *Flow) tasksOf(tables []string) (names []string) {
 func (n *node) policy() maintenance.Policy {
 	return *cmp.Or(n.opts.Maintenance, &n.flow.cfg.Maintenance)
 }
-
-// workFor returns what a request asks of the table, or nil if the flow does not write it.
-func (n *node) workFor(r Request) (work, error) {
-	replays, backfills := slices.Contains(r.Replay, n.name), slices.Contains(r.Backfill, n.name)
-	rebuilds := slices.Contains(r.Rebuild, n.name)
-	switch {
-	case replays && n.replay == nil:
-		return nil, errors.New("it has no dead letters to replay")
-	case (rebuilds || backfills) && n.rebuild == nil:
-		return nil, errors.New("it is made from no other table, so it can be neither rebuilt nor backfilled")
-	case backfills && n.backfill == nil:
-		return nil, errors.New("it follows its inputs, and has no backfill; rebuild it")
-	case n.run == nil:
-		return nil, nil
-	}
-
-	steps := []work{n.run}
-	if rebuilds {
-		steps[0] = once(n.rebuild, n.run)
-	}
-	if backfills {
-		backfill, err := n.backfill(r.Since)
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, once(backfill, nothing))
-	}
-	if replays {
-		steps = append(steps, once(n.replay, nothing))
-	}
-	return inTurn(steps...), nil
-}
-
-// afterRun brings the table up to date, and then does some more.
-func (n *node) afterRun(more work) work { return inTurn(n.run, more) }
-
-func inTurn(steps ...work) work {
-	return func(ctx context.Context) (total medallion.Stats, err error) {
-		for _, step := range steps {
-			stats, err := step(ctx)
-			total.Add(stats)
-			if err != nil {
-				return total, err
-			}
-		}
-		return total, nil
-	}
-}
-
-// once does first until that has succeeded, and later from then on.
-func once(first, later work) work {
-	var done atomic.Bool
-	return func(ctx context.Context) (medallion.Stats, error) {
-		if done.Load() {
-			return later(ctx)
-		}
-		stats, err := first(ctx)
-		done.Store(err == nil)
-		return stats, err
-	}
-}
-
-func nothing(context.Context) (medallion.Stats, error) { return medallion.Stats{}, nil }

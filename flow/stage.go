@@ -5,10 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	slashed "path"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -20,42 +16,6 @@ import (
 	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source"
 )
-
-// The columns by which raw records are known.
-const payloadColumn, arrivalColumn = "payload", "ingested_at"
-
-func isRaw(s *arrow.Schema) bool { return s.HasField(payloadColumn) && s.HasField(arrivalColumn) }
-
-// Files declares a table of the raw records in some files, each a [source.Record]. path is
-// as in [source.FilesConfig], and a relative one is taken from [Config.Input].
-func Files(name, path string) Table {
-	t := tableOf[source.Record](name, byFiles)
-	t.wire = func(ctx context.Context, n *node) error {
-		cfg := n.opts.Files
-		cfg.Path = within(n.flow.cfg.Input, path)
-		cfg.Clock = cmp.Or(cfg.Clock, n.flow.cfg.Clock)
-		if cfg.Properties == nil {
-			cfg.Properties = n.flow.lake.Properties()
-		}
-		files, err := source.NewFiles(cfg)
-		if err != nil {
-			return err
-		}
-		return n.wireIngest(ctx, files, nil)
-	}
-	return t
-}
-
-func within(folder, path string) string {
-	isURL := func(location string) bool { return strings.Contains(location, "://") }
-	switch {
-	case isURL(path) || filepath.IsAbs(path):
-		return path
-	case isURL(folder):
-		return strings.TrimSuffix(folder, "/") + slashed.Join("/", filepath.ToSlash(path))
-	}
-	return filepath.Join(cmp.Or(folder, "."), path)
-}
 
 // Ingest declares a table of the rows of any source, such as a topic's, after some steps.
 func Ingest[T any](name string, from medallion.Source, steps ...medallion.Step) Table {
@@ -80,7 +40,7 @@ func Append[T any](name, from string, steps ...medallion.Step) Table {
 func Merge[T any](name, from string, cfg merge.Config, steps ...medallion.Step) Table {
 	t := stageOf[T](name, byMerge, from, steps, pipeline.Merge(cfg))
 	t.inPlace = !cfg.InsertOnly
-	t.filled = []string{cfg.History.ValidTo, cfg.History.Current}
+	t.merge = cfg
 	return t
 }
 
@@ -114,16 +74,18 @@ func (n *node) wireIngest(ctx context.Context, from medallion.Source, steps []me
 
 // wireReader takes the new rows of the table's input.
 func (n *node) wireReader(ctx context.Context, steps []medallion.Step, write pipeline.Writer) error {
-	input, cfg := n.flow.nodes[n.inputs[0]], n.opts.Read
-	if input.inPlace && !cfg.Rewrites && !cfg.Rescan && n.opts.Stage == nil {
+	input := n.flow.nodes[n.inputs[0]]
+	if input.inPlace && n.takesOnlyNew() {
 		return fmt.Errorf("it takes only new rows, and those of %q are updated and deleted; use Derive", input.name)
 	}
-	cfg.Table, cfg.Reader = input.target, cmp.Or(cfg.Reader, n.stageName())
-	rows, err := source.NewTable(cfg)
+	columns, err := input.target.Schema(ctx)
 	if err != nil {
 		return err
 	}
-	columns, err := input.target.Schema(ctx)
+	cfg := n.opts.Read
+	cfg.Table, cfg.Reader = input.target, cmp.Or(cfg.Reader, n.stageName())
+	cfg.Columns = n.columnsToRead(columns, steps)
+	rows, err := source.NewTable(cfg)
 	if err != nil {
 		return err
 	}
@@ -136,10 +98,17 @@ func (n *node) wireReader(ctx context.Context, steps []medallion.Step, write pip
 	}
 
 	n.reader = cfg.Reader
-	n.try = func(ctx context.Context) error { return tryStage(ctx, stage, columns) }
-	n.rebuild = n.afterRun(func(ctx context.Context) (medallion.Stats, error) {
-		return stage.Backfill(ctx, pipeline.BackfillConfig{Replace: &lake.Filter{}})
-	})
+	n.try = func(ctx context.Context) error { return tryStage(ctx, stage, narrowed(columns, cfg.Columns)) }
+	n.run = func(ctx context.Context) (medallion.Stats, error) {
+		stats, err := stage.Run(ctx)
+		if _, isGap := errors.AsType[*source.GapError](err); isGap {
+			err = fmt.Errorf("%w; or rebuild %q", err, n.name)
+		}
+		return stats, err
+	}
+	n.rebuild = func(ctx context.Context) (medallion.Stats, error) {
+		return stage.Backfill(ctx, pipeline.BackfillConfig{Replace: &lake.Filter{}, Restart: true})
+	}
 	n.backfill = func(since time.Time) (work, error) {
 		cfg, err := n.backfillConfig(columns, since)
 		return func(ctx context.Context) (medallion.Stats, error) { return stage.Backfill(ctx, cfg) }, err
@@ -148,33 +117,6 @@ func (n *node) wireReader(ctx context.Context, steps []medallion.Step, write pip
 }
 
 func (n *node) stageName() string { return cmp.Or(n.opts.Checkpoint, n.name) }
-
-func (n *node) withDecoder(input *arrow.Schema, steps []medallion.Step) ([]medallion.Step, error) {
-	if !isRaw(input) || isRaw(n.schema) || slices.ContainsFunc(steps, decodes) {
-		return steps, nil
-	}
-	columns := slices.DeleteFunc(n.schema.Fields(), func(f arrow.Field) bool { return slices.Contains(n.filled, f.Name) })
-	files := n.flow.nodes[n.inputs[0]].opts.Files
-	cfg := source.DecoderConfig{Schema: arrow.NewSchema(columns, nil), Dialect: files.Dialect}
-	if n.schema.HasField(arrivalColumn) {
-		cfg.Keep = []string{arrivalColumn}
-	}
-	decoder, err := source.NewDecoder(cfg)
-	return append([]medallion.Step{decoder}, steps...), err
-}
-
-// decodes reports whether a step is a decoder, or wraps one.
-func decodes(step medallion.Step) bool {
-	if wrapper, ok := step.(medallion.Wrapper); ok {
-		for _, part := range wrapper.Unwrap() {
-			if inner, ok := part.(medallion.Step); ok && decodes(inner) {
-				return true
-			}
-		}
-	}
-	_, ok := step.(*source.Decoder)
-	return ok
-}
 
 // backfillConfig removes no row that the backfill is not sure to make again: the input may
 // have lost its oldest.

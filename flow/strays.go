@@ -106,7 +106,12 @@ func (n *node) checkStart(ctx context.Context, l *lake.Lake) error {
 		return err
 	}
 	checkpoints, err := checkpoint.Names(ctx, t)
-	if strays := n.strayAmong(checkpoints); len(strays) > 0 && !slices.Contains(checkpoints, n.checkpoint) {
+	strays := n.strayAmong(checkpoints)
+	if slices.Contains(strays, Stray{Table: n.name, Name: derivedCheckpoint}) {
+		return fmt.Errorf("it holds the rows of a derived table, which its own checkpoint does not cover; "+
+			"run: medallion checkpoint reset --lake DIR %q %q, and then rebuild it", n.name, derivedCheckpoint)
+	}
+	if len(strays) > 0 && !slices.Contains(checkpoints, n.checkpoint) {
 		return fmt.Errorf("it would take all of its rows in again: %s", strays[0])
 	}
 	return err

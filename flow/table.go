@@ -14,6 +14,7 @@ import (
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/latedata"
 	"github.com/medallion/medallion/maintenance"
+	"github.com/medallion/medallion/merge"
 	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source"
 )
@@ -31,8 +32,8 @@ type Table struct {
 	// inPlace is whether its rows are updated or deleted.
 	inPlace bool
 
-	// filled lists the columns that its write fills, and so are not decoded.
-	filled []string
+	// merge is zero unless it is declared by [Merge].
+	merge merge.Config
 
 	// wire gives a node whose table exists the functions that fill it.
 	wire func(ctx context.Context, n *node) error
@@ -58,6 +59,17 @@ func (k kind) isStage() bool    { return k == byFiles || k == byIngest || k.read
 func tableOf[T any](name string, how kind, inputs ...string) Table {
 	schema, err := medallion.SchemaOf[T]()
 	return Table{name: name, how: how, schema: schema, inputs: inputs, err: err}
+}
+
+// takesOnlyNew reports whether it stops at an update or a delete in its input.
+func (t Table) takesOnlyNew() bool {
+	return t.how.readsTable() && !t.opts.Read.Rewrites && !t.opts.Read.Rescan && t.opts.Stage == nil
+}
+
+// removesRows reports whether its merge takes deletes, and keeps no trace of them.
+func (t Table) removesRows() bool {
+	deletes := t.merge.Deletes
+	return deletes.Column != "" && !deletes.Tombstones && t.merge.History == merge.History{}
 }
 
 // With returns the declaration with options, in place of any that it had.

@@ -3,6 +3,7 @@ package medalliontest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +61,8 @@ func Feed[T any](f *Flow, table string, rows ...T) {
 		rec := Batch(f.t, rows...)
 		columns, err := f.Table(table).Schema(Context(f.t))
 		check(f.t, err)
-		if rec.Schema().HasField("payload") || !columns.HasField("payload") {
+		isForeign := func(field arrow.Field) bool { return !columns.HasField(field.Name) }
+		if !columns.HasField("payload") || !slices.ContainsFunc(rec.Schema().Fields(), isForeign) {
 			to.batches = append(to.batches, rec)
 			return
 		}
@@ -98,14 +100,14 @@ func (f *Flow) Table(name string) *lake.Table {
 // one text and whose reason contains another. If not, it lists the letters that do wait.
 func (f *Flow) AssertRejected(table, record, reason string) {
 	f.t.Helper()
-	letters := f.flow.DeadLetters(table)
+	letters, stage := f.flow.DeadLetters(table)
 	if letters == nil {
 		f.t.Fatalf("medalliontest: the flow has no dead letters for %q", table)
 	}
 	var waiting []string
 	for l, err := range deadletter.Table(letters).Letters(Context(f.t)) {
 		check(f.t, err)
-		if l.ReplayedAt != nil {
+		if l.ReplayedAt != nil || l.Stage != stage {
 			continue
 		}
 		hasRecord := strings.Contains(string(l.Payload), record) ||

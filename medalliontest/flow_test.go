@@ -42,6 +42,24 @@ func TestAFlowTakesEachKindOfRowOnce(t *testing.T) {
 	f.AssertRejected("silver.payments", "lots", "amount")
 }
 
+func TestALetterCountsOnlyForItsOwnTable(t *testing.T) {
+	type anything struct {
+		Amount string `arrow:"amount"`
+	}
+	shared := flow.Options{DeadLetters: "bad.records"}
+	assert.Contains(t, failures(t, func(t testing.TB) {
+		f := medalliontest.NewFlow(t, flow.Config{Tables: []flow.Table{
+			flow.Files("bronze.payments", "nowhere"),
+			flow.Append[payment]("silver.payments", "bronze.payments").With(shared),
+			flow.Append[anything]("silver.texts", "bronze.payments").With(shared),
+		}})
+		medalliontest.Feed(f, "bronze.payments", `{"amount":"lots"}`)
+		f.Run()
+		f.AssertRejected("silver.payments", "lots", "")
+		f.AssertRejected("silver.texts", "lots", "")
+	}), `"silver.texts" has not rejected`)
+}
+
 func TestAFlowsAssertionsCanFail(t *testing.T) {
 	for want, test := range map[string]func(f *medalliontest.Flow){
 		`"{\"amount\":\"lots\"}": column`: func(f *medalliontest.Flow) { f.AssertRejected("silver.payments", "few", "") },

@@ -30,6 +30,11 @@ type BackfillConfig struct {
 	// a watermark, a deduplication, or rows of equal version that differ.
 	AnyOrder bool
 
+	// Restart reads all that the source has now, whatever its position is, and makes its end
+	// the position. So it gets a stage past a source.GapError, and a source without rows
+	// empties the target. It needs Replace, and takes no Where.
+	Restart bool
+
 	// DryRun does all the work, reports it, and commits nothing.
 	DryRun bool
 }
@@ -44,6 +49,10 @@ type BackfillConfig struct {
 // letter whose record now passes stops waiting, and none is made twice.
 func (s Stage) Backfill(ctx context.Context, cfg BackfillConfig) (medallion.Stats, error) {
 	return s.do(func(j run.Job) (medallion.Stats, error) {
+		where := filter.Expr(cfg.Where)
+		if cfg.Restart && (cfg.Replace == nil || !where.IsZero()) {
+			return medallion.Stats{}, errors.New("a backfill with Restart needs Replace, and takes no Where")
+		}
 		write := j.Write
 		j.Write = func(ctx context.Context, tx *commit.Tx, rows array.RecordReader) (medallion.Stats, error) {
 			b := &backfill{BackfillConfig: cfg, tx: (*lake.Table)(tx.Table())}
@@ -53,7 +62,7 @@ func (s Stage) Backfill(ctx context.Context, cfg BackfillConfig) (medallion.Stat
 			}
 			return stats, b.check(tx)
 		}
-		return j.Backfill(ctx, run.Backfill{Where: filter.Expr(cfg.Where), AnyOrder: cfg.AnyOrder, DryRun: cfg.DryRun})
+		return j.Backfill(ctx, run.Backfill{Where: where, AnyOrder: cfg.AnyOrder, Restart: cfg.Restart, DryRun: cfg.DryRun})
 	})
 }
 

@@ -143,7 +143,7 @@ func (s *Changes) Read(ctx context.Context) (array.RecordReader, error) {
 		if err != nil {
 			return nil, err
 		}
-		if a := s.seat.Attempt(); a.Backfilling() {
+		if a := s.seat.Attempt(); a.Rereading() {
 			return s.reread(ctx, view, layout, a.Backfill)
 		}
 		return s.read(ctx, view, layout)

@@ -59,7 +59,7 @@ func (s *Table) plan(ctx context.Context, view *scan.View) ([]leg, error) {
 		}
 	}
 	if s.position.Snapshot == 0 {
-		return planAll(ctx, view)
+		return s.planAll(ctx, view)
 	}
 	legs, err := s.planNew(ctx, view)
 	var gap *GapError
@@ -67,19 +67,22 @@ func (s *Table) plan(ctx context.Context, view *scan.View) ([]leg, error) {
 		s.upstream.Logger().WarnContext(ctx, "reading the whole table again",
 			"table", gap.Table, "reader", s.cfg.Reader, "cause", gap.Cause)
 		s.seat.Attempt().Repeat()
-		return planAll(ctx, view)
+		return s.planAll(ctx, view)
 	}
 	return legs, err
 }
 
 // planAll covers every row.
-func planAll(ctx context.Context, view *scan.View) ([]leg, error) {
+func (s *Table) planAll(ctx context.Context, view *scan.View) ([]leg, error) {
 	if view.Snapshot == nil {
 		return nil, nil
 	}
 	rows, err := view.At(view.Snapshot, view.Schema).Arrived(ctx, nil)
 	if err != nil {
 		return nil, err
+	}
+	if a := s.seat.Attempt(); a.Backfilling() {
+		a.Backfill.Unordered = !rows.Known
 	}
 	from := positionAt(view, view.Snapshot, partAll).startOf(rows)
 	return appendLeg(nil, leg{rows: rows.Legs, from: from, end: positionAt(view, view.Snapshot, "")}), nil

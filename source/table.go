@@ -160,7 +160,7 @@ func (s *Table) Publish(ctx context.Context) error {
 func (s *Table) Read(ctx context.Context) (array.RecordReader, error) {
 	planned := &plannedReader{source: s}
 	rows, err := s.seat.Read(ctx, func(ctx context.Context) (array.RecordReader, error) {
-		if a := s.seat.Attempt(); a.Backfilling() {
+		if a := s.seat.Attempt(); a.Rereading() {
 			return s.reread(ctx, a.Backfill)
 		}
 		return s.read(ctx, planned)

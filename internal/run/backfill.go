@@ -14,12 +14,13 @@ import (
 type Backfill struct {
 	Where    filter.Expr
 	AnyOrder bool
+	Restart  bool
 	DryRun   bool
 }
 
 // Backfill processes earlier rows of the source again, in one commit, with steps that
-// start from nothing. The source's position stays. If the rows are all of them, the
-// state that the steps end with takes the place of the checkpoint's.
+// start from nothing. The source's position stays, unless it restarts too. If the rows are
+// all of them, the state that the steps end with takes the place of the checkpoint's.
 func (j Job) Backfill(ctx context.Context, b Backfill) (medallion.Stats, error) {
 	if b.DryRun && j.Target.Joined() {
 		return medallion.Stats{}, errors.New("DryRun cannot be part of a transaction, which would commit it")
@@ -37,9 +38,9 @@ type backfill struct {
 }
 
 func (w backfill) restore(ctx context.Context, a *attempt) error {
-	where := w.Backfill.Where
-	a.Backfill = &part.Backfill{Where: where, Whole: where.IsZero(), AnyOrder: w.Backfill.AnyOrder}
-	if err := a.consult(ctx, w.sourceParticipants()); err != nil {
+	b := w.Backfill
+	a.Backfill = &part.Backfill{Where: b.Where, Whole: b.Where.IsZero(), AnyOrder: b.AnyOrder, Restart: b.Restart}
+	if err := w.restoreSource(ctx, a); err != nil {
 		return err
 	}
 	if !a.Backfill.Served && w.Checkpoint.Name != "" {
@@ -56,6 +57,18 @@ func (w backfill) restore(ctx context.Context, a *attempt) error {
 	return a.restore(ctx, w.rejecterParticipants())
 }
 
+func (w backfill) restoreSource(ctx context.Context, a *attempt) error {
+	if !w.Backfill.Restart {
+		return a.consult(ctx, w.sourceParticipants())
+	}
+	for _, p := range w.sourceParticipants() {
+		if err := a.roster.Restart(ctx, p, a.home(p)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // placeOf returns where the state of a step goes.
 func (backfill) placeOf(a *attempt, step medallion.Participant) state.Place {
 	if a.Backfill.Whole {
@@ -65,6 +78,9 @@ func (backfill) placeOf(a *attempt, step medallion.Participant) state.Place {
 }
 
 func (w backfill) do(ctx context.Context, a *attempt) error {
+	if w.Backfill.Restart {
+		return w.restart(ctx, a)
+	}
 	err := w.flow(ctx, a, 0, w.Source.Read)
 	if err == nil && w.stats.Read == 0 {
 		return errNoCommit

@@ -68,6 +68,9 @@ type Backfill struct {
 	// AnyOrder is whether the user accepts rows in another order than they arrived.
 	AnyOrder bool
 
+	// Restart is whether the source starts from nothing, and saves the position that it reaches.
+	Restart bool
+
 	// Served is set by a source that reads its earlier rows again, and Unordered if
 	// it cannot tell in which order they arrived.
 	Served, Unordered bool
@@ -141,6 +144,9 @@ func (a *Attempt) Starting() bool { return a != nil && a.Run.Watched && a.Run.Co
 
 // Backfilling reports whether the attempt is a backfill's.
 func (a *Attempt) Backfilling() bool { return a != nil && a.Backfill != nil }
+
+// Rereading reports whether a source is to give the rows before its position, and keep that.
+func (a *Attempt) Rereading() bool { return a.Backfilling() && !a.Backfill.Restart }
 
 // Replaying reports whether the attempt is that of a stage which replays itself.
 func (a *Attempt) Replaying() bool { return a != nil && a.Replay != nil }
