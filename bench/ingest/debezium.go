@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"errors"
@@ -9,9 +8,16 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/bench/internal/events"
 	"github.com/medallion/medallion/bench/internal/peer"
+	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/lake"
+	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source"
 	"github.com/medallion/medallion/source/debezium"
 	"github.com/medallion/medallion/source/kafka"
@@ -26,54 +32,120 @@ const envelope = `{"before":null,"after":{"id":%d,"day":%d,"version":%d,"amount"
 	`"db":"shop","sequence":"[\"%[6]d\",\"%[6]d\"]","ts_us":%[7]d000,"ts_ns":%[7]d000000,"schema":"public",` +
 	`"table":"events","txId":%[6]d,"lsn":%[6]d,"xmin":null},"transaction":null,"op":%[8]q,"ts_ms":%[7]d}`
 
-// prepareDebezium makes two events for each key. We read them from a Bronze table of the
-// topic, and DuckDB from JSON Lines.
-func prepareDebezium(ctx context.Context, shared *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
-	keys := (rows + 1) / 2
-	var lines bytes.Buffer
-	records := make([]kafka.Record, rows)
-	for n := range rows {
-		e := events.New(n%keys, n/keys)
-		op := []string{"c", "u"}[e.Version]
-		payload := fmt.Appendf(nil, envelope, e.ID, e.Day, e.Version, e.Amount, e.Text, 1000+n, 1_780_000_000_000+n, op)
-		records[n] = kafka.Record{Topic: "shop.public.events", Offset: n, Payload: payload}
-		lines.Write(append(payload, '\n'))
+// prepareDebezium gives both sides the same file of JSON Lines. The mirror commits once,
+// as DuckDB writes once.
+func prepareDebezium(_ context.Context, _ *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
+	path := filepath.Join(dir, "events.jsonl")
+	ours = func(ctx context.Context, l *lake.Lake) (float64, error) {
+		file, err := source.NewFiles(source.FilesConfig{Path: path})
+		if err != nil {
+			return 0, err
+		}
+		return mirror(ctx, l, topic{file}, rows, func(s *pipeline.Stage) { s.CheckpointRows = 0 })
 	}
+	theirs, err = duckDB(path, rows)
+	return ours, theirs, err
+}
+
+// prepareBronze has the mirror read a compressed table of the topic, and commit as it does by default.
+func prepareBronze(ctx context.Context, shared *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
 	bronze, err := lake.EnsureTableOf[kafka.Record](ctx, shared, "bronze.events", lake.TableConfig{})
 	if err != nil {
 		return nil, nil, err
 	}
-	path := filepath.Join(dir, "events.jsonl")
-	_, err = lake.AppendStructs(ctx, bronze, records)
-
-	ours = func(ctx context.Context, l *lake.Lake) (float64, error) { return mirror(ctx, l, bronze, keys) }
-	theirs = func(ctx context.Context, _ *lake.Lake) (float64, error) {
-		var result struct{ Seconds, Rows float64 }
-		err := peer.Python(ctx, duckdb, &result, path, filepath.Join(dir, "latest.parquet"))
-		if err == nil && int64(result.Rows) != keys {
-			err = fmt.Errorf("DuckDB kept %g rows of %d", result.Rows, keys)
-		}
-		return result.Seconds, err
+	if _, err := lake.AppendStructs(ctx, bronze, records(rows)); err != nil {
+		return nil, nil, err
 	}
-	return ours, theirs, errors.Join(err, os.WriteFile(path, lines.Bytes(), 0o600))
+	ours = func(ctx context.Context, l *lake.Lake) (float64, error) {
+		table, err := source.NewTable(source.TableConfig{Table: bronze, Reader: "silver.events"})
+		if err != nil {
+			return 0, err
+		}
+		return mirror(ctx, l, table, rows, func(*pipeline.Stage) {})
+	}
+	theirs, err = duckDB(filepath.Join(dir, "events.jsonl"), rows)
+	return ours, theirs, err
 }
 
-func mirror(ctx context.Context, l *lake.Lake, bronze *lake.Table, keys int64) (float64, error) {
-	target, err := lake.EnsureTableOf[events.Event](ctx, l, "silver.events", lake.TableConfig{})
+func keysOf(rows int64) int64 { return (rows + 1) / 2 }
+
+// records makes two events for each key.
+func records(rows int64) []kafka.Record {
+	all := make([]kafka.Record, rows)
+	for n := range rows {
+		e := events.New(n%keysOf(rows), n/keysOf(rows))
+		op := []string{"c", "u"}[e.Version]
+		payload := fmt.Appendf(nil, envelope, e.ID, e.Day, e.Version, e.Amount, e.Text, 1000+n, 1_780_000_000_000+n, op)
+		all[n] = kafka.Record{Topic: "shop.public.events", Offset: n, Payload: payload}
+	}
+	return all
+}
+
+// duckDB writes the events to path, and returns the side that reads them.
+func duckDB(path string, rows int64) (side, error) {
+	var lines []byte
+	for _, r := range records(rows) {
+		lines = append(append(lines, r.Payload...), '\n')
+	}
+	return func(ctx context.Context, _ *lake.Lake) (float64, error) {
+		var result struct{ Seconds, Rows float64 }
+		err := peer.Python(ctx, duckdb, &result, path, path+".parquet")
+		if err == nil && int64(result.Rows) != keysOf(rows) {
+			err = fmt.Errorf("DuckDB kept %g rows of %d", result.Rows, keysOf(rows))
+		}
+		return result.Seconds, err
+	}, os.WriteFile(path, lines, 0o600)
+}
+
+func mirror(
+	ctx context.Context, l *lake.Lake, from medallion.Source, rows int64, adjust func(*pipeline.Stage),
+) (float64, error) {
+	onRead := lake.TableConfig{Properties: map[string]string{"write.merge.mode": "merge-on-read"}}
+	target, err := lake.EnsureTableOf[events.Event](ctx, l, "silver.events", onRead)
 	if err != nil {
 		return 0, err
 	}
-	topic, err := source.NewTable(source.TableConfig{Table: bronze, Reader: "silver.events"})
+	stage, err := debezium.Mirror(debezium.Config{Source: from, Target: target, Key: []string{"id"}})
 	if err != nil {
 		return 0, err
 	}
-	stage, err := debezium.Mirror(debezium.Config{Source: topic, Target: target, Key: []string{"id"}})
-	if err != nil {
-		return 0, err
-	}
+	adjust(&stage)
 	seconds, err := timed(func() error {
 		_, err := stage.Run(ctx)
 		return err
 	})
-	return seconds, errors.Join(err, hasRows(ctx, target, keys))
+	return seconds, errors.Join(err, hasRows(ctx, target, keysOf(rows)))
+}
+
+// A topic has one partition, whose records are the lines of a file.
+type topic struct{ *source.Files }
+
+var topicSchema = arrow.NewSchema([]arrow.Field{
+	{Name: "topic", Type: arrow.BinaryTypes.String},
+	{Name: "offset", Type: arrow.PrimitiveTypes.Int64},
+	{Name: "payload", Type: arrow.BinaryTypes.Binary, Nullable: true},
+	{Name: "partition", Type: arrow.PrimitiveTypes.Int32},
+}, nil)
+
+func (t topic) Read(ctx context.Context) (array.RecordReader, error) {
+	lines, err := t.Files.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at, err := batch.Columns(lines.Schema(), "file", "line", "payload")
+	return batch.Reader(topicSchema, func(yield func(arrow.RecordBatch, error) bool) {
+		defer lines.Release()
+		for rec, err := range batch.All(ctx, lines) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			zeros := memory.NewBufferBytes(make([]byte, 4*rec.NumRows()))
+			data := array.NewData(arrow.PrimitiveTypes.Int32, int(rec.NumRows()), []*memory.Buffer{nil, zeros}, nil, 0, 0)
+			columns := append(batch.Pick(rec.Columns(), at), array.NewInt32Data(data))
+			if !batch.Lend(yield, array.NewRecordBatch(topicSchema, columns, rec.NumRows()), nil) {
+				return
+			}
+		}
+	}), err
 }

@@ -31,6 +31,7 @@ var races = []race{
 	{"appender", "one bulk append", 0.7, prepareAppender},
 	{"avro", "our JSON", 1, prepareAvro},
 	{"debezium", "DuckDB", 1, prepareDebezium},
+	{"bronze", "DuckDB", 0, prepareBronze},
 }
 
 func main() {

@@ -55,8 +55,7 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 // winners returns the last event of each key, unless the target has a later one or has
 // removed it. A key without one is left as if it had no events.
 func (s *settlement) winners() (winners []*event, err error) {
-	for _, key := range s.keys {
-		last := s.last[key]
+	for key, last := range s.last {
 		for e := last; e != nil; e = e.previous {
 			if !e.stored && e != last {
 				s.stats.Stale++

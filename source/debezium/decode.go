@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -16,8 +13,7 @@ import (
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/origin"
-	"github.com/medallion/medallion/internal/rows/rowkey"
-	"github.com/medallion/medallion/internal/text/conform"
+	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/text/decode"
 )
 
@@ -37,7 +33,6 @@ func (m *mirror) Process(ctx context.Context, in arrow.RecordBatch) (arrow.Recor
 	if err != nil {
 		return nil, wrap(err)
 	}
-	defer func() { batch.Release(d.pieces) }()
 	for row := range int(in.NumRows()) {
 		if err := d.add(ctx, row); err != nil {
 			return nil, wrap(err)
@@ -55,13 +50,11 @@ type decoding struct {
 	partitions     *array.Int32
 	offsets        *array.Int64
 
-	// The run of records that have one plan.
-	plan *plan
-	rows []int
+	runs []*run
+	last *run
 
-	pieces []arrow.RecordBatch
-	made   int32   // the rows of pieces
-	kept   []int32 // the records that may yet be rejected
+	made int32   // the rows of values so far
+	kept []int32 // the records that may yet be rejected
 }
 
 func (m *mirror) newDecoding(ctx context.Context, in arrow.RecordBatch) (_ *decoding, err error) {
@@ -113,40 +106,14 @@ func (d *decoding) add(ctx context.Context, row int) (err error) {
 		return err
 	case p.err != nil:
 		return d.reject(ctx, row, p.err)
-	case p != d.plan:
-		if err := d.flush(ctx); err != nil {
-			return err
-		}
-		d.plan = p
 	}
-	if reason := p.rows.Add(nil, envelope); reason != nil {
-		return d.reject(ctx, row, reason)
+	if d.last == nil || d.last.plan != p || len(d.last.records) == runRecords {
+		d.last = &run{plan: p, layout: d.layout}
+		d.runs = append(d.runs, d.last)
 	}
-	d.rows = append(d.rows, row)
-	if p == d.layout.bare {
-		return d.followStrays(ctx, p.rows.Strays())
-	}
+	d.last.records = append(d.last.records, row)
+	d.last.envelopes = append(d.last.envelopes, envelope)
 	return nil
-}
-
-// followStrays adds the columns that an event without a schema is the first to show.
-func (d *decoding) followStrays(ctx context.Context, strays []decode.Stray) error {
-	var fresh []column
-	for _, stray := range strays {
-		if name, ok := strings.CutPrefix(stray.Path, "after."); ok && !d.isWithinColumn(name) {
-			fresh = append(fresh, columnOfValue(name, stray.Value))
-		}
-	}
-	if len(fresh) == 0 {
-		return nil
-	}
-	return d.layout.follow(ctx, fresh)
-}
-
-func (d *decoding) isWithinColumn(path string) bool {
-	return slices.ContainsFunc(d.plan.columns, func(c column) bool {
-		return c.Type.ID() == arrow.STRUCT && strings.HasPrefix(path, c.Name+".")
-	})
 }
 
 func (d *decoding) reject(ctx context.Context, row int, reason error) error {
@@ -163,66 +130,18 @@ func rejectRecord(ctx context.Context, in arrow.RecordBatch, row int, reason err
 	return medallion.Reject(ctx, bad)
 }
 
-// flush makes events of the run of records.
-func (d *decoding) flush(ctx context.Context) error {
-	rows := d.rows
-	if len(rows) == 0 {
-		return ctx.Err()
-	}
-	d.rows = nil
-	decoded := d.plan.rows.Batch(ctx)
-	defer decoded.Release()
-	v := envelopesOf(decoded)
-	events, faults := make([]event, len(rows)), map[int]error{}
-	for i := range events {
-		if err := v.read(i, &events[i]); err != nil {
-			faults[i] = err
+// keep takes the events of a run that has been decoded, and rejects the bad ones.
+func (d *decoding) keep(ctx context.Context, r *run) error {
+	for _, columns := range r.needs {
+		if err := d.layout.follow(ctx, columns); err != nil {
+			return err
 		}
 	}
-	own, err := d.valuesOf(ctx, v, events)
-	if err != nil {
-		return err
+	if r.err != nil {
+		return r.err
 	}
-	defer own.Release()
-	if err := d.followLongs(ctx, own); err != nil {
-		return err
-	}
-	d.findGaps(v, own, events)
-
-	unfit := map[int]bool{}
-	values, err := conform.Rows(ctx, own, d.layout.values, decode.Options{}, func(i int, reason error) error {
-		faults[i], unfit[i] = reason, true
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("the target cannot follow the database: %w", err)
-	}
-	d.pieces = append(d.pieces, values)
-	return d.keep(ctx, run{rows, events, faults, unfit}, values)
-}
-
-// A run is the events of some records. Those that are unfit have no row among its values.
-type run struct {
-	records []int
-	events  []event
-	faults  map[int]error
-	unfit   map[int]bool
-}
-
-func (d *decoding) keep(ctx context.Context, r run, values arrow.RecordBatch) error {
-	keys, err := rowkey.Of(values, d.layout.key)
-	if err != nil {
-		return err
-	}
-	row := -1
 	for i, record := range r.records {
 		e, reason := &r.events[i], r.faults[i]
-		if !r.unfit[i] {
-			row++
-		}
-		if reason == nil {
-			reason = d.checkNulls(e, values, row)
-		}
 		if reason == nil && d.mayRevive(e, record) {
 			reason = errForgotten
 		}
@@ -232,7 +151,7 @@ func (d *decoding) keep(ctx context.Context, r run, values arrow.RecordBatch) er
 			}
 			continue
 		}
-		e.row, e.key = batch.Ref{Source: d.given, Row: d.made + int32(row)}, keys[row]
+		e.row = batch.Ref{Source: d.given, Row: d.made + e.row.Row}
 		e.partition, e.Offset = d.partitions.Value(record), d.offsets.Value(record)
 		e.movesKey = e.Op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
 		if e.gaps != nil {
@@ -241,7 +160,7 @@ func (d *decoding) keep(ctx context.Context, r run, values arrow.RecordBatch) er
 		}
 		d.events = append(d.events, e)
 	}
-	d.made += int32(values.NumRows())
+	d.made += int32(r.values.NumRows())
 	return nil
 }
 
@@ -250,75 +169,6 @@ func (d *decoding) mayRevive(e *event, record int) bool {
 	makesRow := e.Op != opDelete && e.Op != opTruncate
 	return makesRow && d.seat.Attempt().Replaying() &&
 		d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
-}
-
-func (d *decoding) checkNulls(e *event, values arrow.RecordBatch, row int) error {
-	for _, at := range d.layout.key {
-		if e.Op != opTruncate && values.Column(at).IsNull(row) {
-			return fmt.Errorf("the event has no value for the key column %q", values.ColumnName(at))
-		}
-	}
-	for _, at := range d.layout.required {
-		if e.Op != opTruncate && e.Op != opDelete && values.Column(at).IsNull(row) {
-			return fmt.Errorf("required column %q has no value", values.ColumnName(at))
-		}
-	}
-	return nil
-}
-
-// valuesOf returns each event's row after its change or, for a delete, its key.
-func (d *decoding) valuesOf(ctx context.Context, v envelopes, events []event) (arrow.RecordBatch, error) {
-	sides := make([]batch.Ref, len(events))
-	for i := range events {
-		sides[i].Row = int32(i)
-		if events[i].Op == opDelete {
-			sides[i].Source = 1
-		}
-	}
-	return batch.Build(arrow.NewSchema(d.plan.columns, nil), len(events), func(i int) (arrow.Array, error) {
-		if at := slices.Index(d.cfg.Key, d.plan.columns[i].Name); at >= 0 {
-			return batch.Gather(ctx, []arrow.Array{v.after.Field(i), v.before.Field(at)}, sides)
-		}
-		return batch.Retained(v.after.Field(i)), nil
-	})
-}
-
-// followLongs widens the integer columns for which only a value shows that they are too narrow.
-func (d *decoding) followLongs(ctx context.Context, own arrow.RecordBatch) error {
-	isWide := func(v int64) bool { return v < math.MinInt32 || v > math.MaxInt32 }
-	for i, col := range own.Columns() {
-		longs, ok := col.(*array.Int64)
-		stored, _ := d.layout.values.FieldsByName(own.ColumnName(i))
-		if !ok || len(stored) == 0 || stored[0].Type.ID() != arrow.INT32 {
-			continue
-		}
-		if slices.ContainsFunc(longs.Int64Values(), isWide) {
-			return d.layout.follow(ctx, d.plan.columns[i:i+1])
-		}
-	}
-	return nil
-}
-
-// findGaps notes the values that events lack. With REPLICA IDENTITY FULL an update has a
-// before, and lacks none.
-func (d *decoding) findGaps(v envelopes, own arrow.RecordBatch, events []event) {
-	for i, col := range own.Columns() {
-		isPlaceholder, hides := placeholderTest(col), hidesPlaceholder(col)
-		at := d.layout.values.FieldIndices(own.ColumnName(i))
-		for row := 0; row < len(events) && isPlaceholder != nil && at != nil; row++ {
-			e := &events[row]
-			unchanged := (e.Op == opUpdate || e.Op == opCreate) && col.IsValid(row) && isPlaceholder(row)
-			doubtful := hides && (e.Op == opUpdate || e.Op == opCreate) && col.IsNull(row) && v.before.IsNull(row)
-			if e.gaps == nil && (unchanged || doubtful) {
-				e.gaps = &gaps{}
-			}
-			if unchanged {
-				e.unchanged = append(e.unchanged, at[0])
-			} else if doubtful {
-				e.doubtful = append(e.doubtful, at[0])
-			}
-		}
-	}
 }
 
 func hasHeader(in arrow.RecordBatch, row int, name string) bool {
@@ -341,7 +191,18 @@ func hasHeader(in arrow.RecordBatch, row int, name string) bool {
 }
 
 func (d *decoding) finish(ctx context.Context) (arrow.RecordBatch, error) {
-	if err := d.flush(ctx); err != nil {
+	pieces := make([]arrow.RecordBatch, len(d.runs))
+	defer batch.Release(pieces)
+	err := parallel.For(ctx, len(d.runs), func(ctx context.Context, i int) error {
+		r := d.runs[i]
+		r.err = r.decode(ctx)
+		pieces[i] = r.values
+		return nil
+	})
+	for i := 0; i < len(d.runs) && err == nil; i++ {
+		err = d.keep(ctx, d.runs[i])
+	}
+	if err != nil {
 		return nil, err
 	}
 	if len(d.kept) > 0 {
@@ -355,5 +216,5 @@ func (d *decoding) finish(ctx context.Context) (arrow.RecordBatch, error) {
 		return batch.Empty(ctx, d.layout.values), nil
 	}
 	d.given++
-	return batch.Concat(ctx, d.pieces)
+	return batch.Concat(ctx, pieces)
 }

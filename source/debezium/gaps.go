@@ -58,7 +58,7 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 		return err
 	}
 	var lacking []*event
-	for _, key := range s.keys {
+	for key := range s.last {
 		for _, e := range s.chain(key) {
 			if !f.fill(e) {
 				lacking = append(lacking, e)
@@ -84,7 +84,7 @@ func (f filler) holdAwaiting() error {
 	now := f.events[len(f.events)-1].SentAt
 	awaits := func(e *event) bool { return !f.fill(e) && e.awaits && now.Sub(e.SentAt) <= moveLife }
 	var awaiting []*event
-	for _, key := range f.keys {
+	for key := range f.last {
 		chain := f.chain(key)
 		first := slices.IndexFunc(chain, awaits)
 		if first < 0 || slices.ContainsFunc(chain[first:], func(e *event) bool { return e.stored }) {
@@ -162,11 +162,12 @@ func (f filler) hasSeenDelete(lsn int64) bool {
 
 // dispose takes an event that lacks a value from among those of its key.
 func (f filler) dispose(ctx context.Context, e *event) error {
-	chain := f.chain(e.key)
+	key := f.number(e.key)
+	chain := f.chain(key)
 	at := slices.Index(chain, e)
 	overtakes := func(later *event) bool { return later.stored || later.Op == opDelete }
 	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], overtakes) || f.state.removes(&e.stamp))
-	f.relink(e.key, slices.Delete(chain, at, at+1))
+	f.relink(key, slices.Delete(chain, at, at+1))
 	switch {
 	case e.suspect:
 		f.stats.Duplicates++

@@ -65,7 +65,7 @@ func (g *graves) bury(events ...*event) {
 // exhume puts the kept deletes back among the events of their keys.
 func (s *settlement) exhume() {
 	s.state.Graves.Deletes = slices.DeleteFunc(s.state.Graves.Deletes, func(g grave) bool {
-		last := s.last[g.Key]
+		last := s.lastOf(g.Key)
 		if last != nil {
 			s.link(&event{version: version{stamp: g.Stamp}, row: last.row, key: g.Key, partition: g.Partition})
 		}

@@ -28,7 +28,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 	if err := s.recall(ctx, touched); err != nil {
 		return err
 	}
-	for _, key := range s.keys {
+	for key := range s.last {
 		if err := s.dropRepeats(key); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 		return err
 	}
 	var versions []*event
-	for _, key := range s.keys {
+	for key := range s.last {
 		versions = append(versions, s.date(s.chain(key))...)
 	}
 	return (*commit.Table)(s.tx).Transact(ctx, func(tx *commit.Tx) error {
@@ -47,7 +47,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 
 // dropRepeats leaves one version of each change to a key, and none for a snapshot that
 // finds the row as it was.
-func (s *settlement) dropRepeats(key rowkey.Hash) error {
+func (s *settlement) dropRepeats(key int) error {
 	type change struct {
 		lsn int64
 		op  string

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -67,10 +68,11 @@ type layout struct {
 
 // A plan decodes the events of one schema.
 type plan struct {
-	prefix  []byte // what comes before the payload, in JSON with schemas
-	columns []column
-	rows    *decode.Rows
-	err     error // what is wrong with each of them
+	prefix   []byte // what comes before the payload, in JSON with schemas
+	columns  []column
+	key      []int     // among columns
+	decoders sync.Pool // of *decode.Rows
+	err      error     // what is wrong with each of them
 }
 
 func (m *mirror) newLayout(ctx context.Context) (*layout, error) {
@@ -224,7 +226,15 @@ func (m *mirror) planFor(columns []column) *plan {
 		)),
 		optional("op", text), optional("ts_ms", long), optional("ts_us", long),
 	}
-	p.rows, p.err = decode.New(arrow.NewSchema(envelope, nil), decode.Options{Exact: true})
+	newDecoder := func() (*decode.Rows, error) {
+		return decode.New(arrow.NewSchema(envelope, nil), decode.Options{Exact: true})
+	}
+	p.key = key
+	_, p.err = newDecoder()
+	p.decoders.New = func() any {
+		rows, _ := newDecoder() // The first has shown that it cannot fail.
+		return rows
+	}
 	return p
 }
 

@@ -29,10 +29,7 @@ type settlement struct {
 
 	batches []arrow.RecordBatch // of values: the events', and then stored rows'
 	newCuts []cut
-
-	// last has the event of each key with the highest offset, and keys their order of arrival.
-	last map[rowkey.Hash]*event
-	keys []rowkey.Hash
+	chains
 }
 
 // write is the stage's [pipeline.Writer].
@@ -52,6 +49,7 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 		return medallion.Stats{}, errors.New("debezium: a mirror's Steps must stay as they are; derive another table from it")
 	}
 	err := s.settle(ctx)
+	s.stats.Duplicates += s.replaced
 	return s.stats, wrap(err)
 }
 
@@ -68,7 +66,7 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 		}
 	}
 	s.takeCuts()
-	s.last = make(map[rowkey.Hash]*event, len(s.events))
+	s.chains = newChains(len(s.events))
 	for _, e := range s.events {
 		s.link(e)
 	}
@@ -136,46 +134,6 @@ func (s *settlement) takeCuts() {
 		}
 	}
 	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return e.Op == opTruncate })
-}
-
-// link puts an event among those of its key, by offset. A stored row takes the place of
-// its own event, if that has been read again.
-func (s *settlement) link(e *event) {
-	next, known := s.last[e.key]
-	if !known {
-		s.keys = append(s.keys, e.key)
-	}
-	var later *event
-	for next != nil && next.Offset > e.Offset {
-		later, next = next, next.previous
-	}
-	if next != nil && next.Offset == e.Offset && next.LSN == e.LSN {
-		s.stats.Duplicates++
-		next = next.previous
-	}
-	e.previous = next
-	if later == nil {
-		s.last[e.key] = e
-	} else {
-		later.previous = e
-	}
-}
-
-// chain returns the events of a key, oldest first.
-func (s *settlement) chain(key rowkey.Hash) (events []*event) {
-	for e := s.last[key]; e != nil; e = e.previous {
-		events = append(events, e)
-	}
-	slices.Reverse(events)
-	return events
-}
-
-// relink makes some events, oldest first, those of a key.
-func (s *settlement) relink(key rowkey.Hash, events []*event) {
-	s.last[key] = nil
-	for _, e := range events {
-		e.previous, s.last[key] = s.last[key], e
-	}
 }
 
 // filterOf selects the stored rows that have the keys of some events.
@@ -276,7 +234,7 @@ func (s *settlement) eachUntouched(ctx context.Context, visit func(arrow.RecordB
 		return nil
 	}
 	return s.eachStored(ctx, s.reach(), func(values arrow.RecordBatch, rows []*event) error {
-		return visit(values, slices.DeleteFunc(rows, func(e *event) bool { return s.last[e.key] != nil }))
+		return visit(values, slices.DeleteFunc(rows, func(e *event) bool { return s.lastOf(e.key) != nil }))
 	})
 }
 

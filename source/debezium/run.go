@@ -1,0 +1,188 @@
+package debezium
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/medallion/medallion/internal/rows/batch"
+	"github.com/medallion/medallion/internal/rows/rowkey"
+	"github.com/medallion/medallion/internal/text/conform"
+	"github.com/medallion/medallion/internal/text/decode"
+)
+
+// runRecords is small enough for a batch to keep several cores busy.
+const runRecords = 1024
+
+// A run is some records in a row that have one plan. Runs are decoded side by side, so one
+// changes nothing but itself.
+type run struct {
+	plan      *plan
+	layout    *layout
+	records   []int // among the rows of the source's batch
+	envelopes [][]byte
+
+	events []event       // for each record
+	faults map[int]error // of some of them
+	values arrow.RecordBatch
+	needs  [][]column // columns that the target must follow
+	err    error      // what fails the attempt, if following those does not help
+}
+
+// decode makes an event or a fault of each record.
+func (r *run) decode(ctx context.Context) error {
+	r.events, r.faults = make([]event, len(r.records)), map[int]error{}
+	decoded, parsed := r.parse(ctx)
+	defer decoded.Release()
+	v := envelopesOf(decoded)
+	events := make([]*event, len(parsed))
+	for row, i := range parsed {
+		events[row] = &r.events[i]
+		if err := v.read(row, events[row]); err != nil {
+			r.faults[i] = err
+		}
+	}
+	own, err := r.valuesOf(ctx, v, events)
+	if err != nil {
+		return err
+	}
+	defer own.Release()
+	r.noteLongs(own)
+	r.findGaps(v, own, events)
+
+	r.values, err = conform.Rows(ctx, own, r.layout.values, decode.Options{}, func(row int, reason error) error {
+		r.faults[parsed[row]] = reason
+		parsed[row] = -1
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("the target cannot follow the database: %w", err)
+	}
+	return r.identify(slices.DeleteFunc(parsed, func(i int) bool { return i < 0 }))
+}
+
+// parse returns the envelopes that can be read, and the positions of their records.
+func (r *run) parse(ctx context.Context) (decoded arrow.RecordBatch, parsed []int) {
+	rows := r.plan.decoders.Get().(*decode.Rows)
+	defer r.plan.decoders.Put(rows)
+	parsed = make([]int, 0, len(r.envelopes))
+	for i, envelope := range r.envelopes {
+		if err := rows.Add(nil, envelope); err != nil {
+			r.faults[i] = err
+			continue
+		}
+		parsed = append(parsed, i)
+		if r.plan == r.layout.bare {
+			r.noteStrays(rows.Strays())
+		}
+	}
+	return rows.Batch(ctx), parsed
+}
+
+// noteStrays asks for the columns that an event without a schema is the first to show.
+func (r *run) noteStrays(strays []decode.Stray) {
+	var fresh []column
+	for _, stray := range strays {
+		if name, ok := strings.CutPrefix(stray.Path, "after."); ok && !r.isWithinColumn(name) {
+			fresh = append(fresh, columnOfValue(name, stray.Value))
+		}
+	}
+	if len(fresh) > 0 {
+		r.needs = append(r.needs, fresh)
+	}
+}
+
+func (r *run) isWithinColumn(path string) bool {
+	return slices.ContainsFunc(r.plan.columns, func(c column) bool {
+		return c.Type.ID() == arrow.STRUCT && strings.HasPrefix(path, c.Name+".")
+	})
+}
+
+// valuesOf returns each event's row after its change or, for a delete, its key.
+func (r *run) valuesOf(ctx context.Context, v envelopes, events []*event) (arrow.RecordBatch, error) {
+	sides := make([]batch.Ref, len(events))
+	for i, e := range events {
+		sides[i].Row = int32(i)
+		if e.Op == opDelete {
+			sides[i].Source = 1
+		}
+	}
+	return batch.Build(arrow.NewSchema(r.plan.columns, nil), len(events), func(i int) (arrow.Array, error) {
+		if at := slices.Index(r.plan.key, i); at >= 0 {
+			return batch.Gather(ctx, []arrow.Array{v.after.Field(i), v.before.Field(at)}, sides)
+		}
+		return batch.Retained(v.after.Field(i)), nil
+	})
+}
+
+// noteLongs asks to widen the integer columns for which only a value shows that they are too narrow.
+func (r *run) noteLongs(own arrow.RecordBatch) {
+	isWide := func(v int64) bool { return v < math.MinInt32 || v > math.MaxInt32 }
+	for i, col := range own.Columns() {
+		longs, ok := col.(*array.Int64)
+		stored, _ := r.layout.values.FieldsByName(own.ColumnName(i))
+		if !ok || len(stored) == 0 || stored[0].Type.ID() != arrow.INT32 {
+			continue
+		}
+		if slices.ContainsFunc(longs.Int64Values(), isWide) {
+			r.needs = append(r.needs, r.plan.columns[i:i+1])
+		}
+	}
+}
+
+// findGaps notes the values that events lack. With REPLICA IDENTITY FULL an update has a
+// before, and lacks none.
+func (r *run) findGaps(v envelopes, own arrow.RecordBatch, events []*event) {
+	for i, col := range own.Columns() {
+		isPlaceholder, hides := placeholderTest(col), hidesPlaceholder(col)
+		at := r.layout.values.FieldIndices(own.ColumnName(i))
+		for row := 0; row < len(events) && isPlaceholder != nil && at != nil; row++ {
+			e := events[row]
+			unchanged := (e.Op == opUpdate || e.Op == opCreate) && col.IsValid(row) && isPlaceholder(row)
+			doubtful := hides && (e.Op == opUpdate || e.Op == opCreate) && col.IsNull(row) && v.before.IsNull(row)
+			if e.gaps == nil && (unchanged || doubtful) {
+				e.gaps = &gaps{}
+			}
+			if unchanged {
+				e.unchanged = append(e.unchanged, at[0])
+			} else if doubtful {
+				e.doubtful = append(e.doubtful, at[0])
+			}
+		}
+	}
+}
+
+// identify gives events their keys and rows, from the position of the record of each row of values.
+func (r *run) identify(positions []int) error {
+	keys, err := rowkey.Of(r.values, r.layout.key)
+	if err != nil {
+		return err
+	}
+	for row, i := range positions {
+		e := &r.events[i]
+		e.row.Row, e.key = int32(row), keys[row]
+		if err := r.checkNulls(e); err != nil && r.faults[i] == nil {
+			r.faults[i] = err
+		}
+	}
+	return nil
+}
+
+func (r *run) checkNulls(e *event) error {
+	for _, at := range r.layout.key {
+		if e.Op != opTruncate && r.values.Column(at).IsNull(int(e.row.Row)) {
+			return fmt.Errorf("the event has no value for the key column %q", r.values.ColumnName(at))
+		}
+	}
+	for _, at := range r.layout.required {
+		if e.Op != opTruncate && e.Op != opDelete && r.values.Column(at).IsNull(int(e.row.Row)) {
+			return fmt.Errorf("required column %q has no value", r.values.ColumnName(at))
+		}
+	}
+	return nil
+}
