@@ -158,6 +158,22 @@ func TestAStageBackfillsWhatItHasReadAndCarriesOn(t *testing.T) {
 	assert.Len(t, y.allLetters(), 2)
 }
 
+func TestARestartTakesAllThatTheSourceHasNow(t *testing.T) {
+	y := newYard(t)
+	stage := y.stage(y.check("bent"), window())
+	y.deliver(sound, bent)
+	y.run(stage)
+	y.deliver(scanAt(4, 0), scanAt(5, 0).with("bent"))
+
+	require.ErrorContains(t, failure(stage.Backfill(y.ctx, pipeline.BackfillConfig{Restart: true})), "needs Replace")
+	assert.EqualValues(t, 4, ok(stage.Backfill(y.ctx, pipeline.BackfillConfig{Restart: true, Replace: everything})).Read)
+	assert.Zero(t, y.run(stage).Read)
+	y.deliver(scanAt(4, 0))
+	assert.EqualValues(t, 1, y.run(stage).Duplicates)
+	y.holds(y.silver, sound, scanAt(4, 0))
+	assert.Len(t, y.allLetters(), 2)
+}
+
 func TestABackfillOfSomeRowsLeavesTheOthersLettersAndTheState(t *testing.T) {
 	y := newYard(t)
 	other := scanAt(7, 0).with("bent")
