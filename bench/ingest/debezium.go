@@ -8,14 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/bench/internal/events"
 	"github.com/medallion/medallion/bench/internal/peer"
-	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source"
@@ -25,6 +20,8 @@ import (
 
 //go:embed peer.py
 var duckdb string
+
+const topicName = "shop.public.events"
 
 // envelope is an event without its schema, as Debezium 3.7 sends it.
 const envelope = `{"before":null,"after":{"id":%d,"day":%d,"version":%d,"amount":%.2f,"text":%q},` +
@@ -37,11 +34,7 @@ const envelope = `{"before":null,"after":{"id":%d,"day":%d,"version":%d,"amount"
 func prepareDebezium(_ context.Context, _ *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
 	path := filepath.Join(dir, "events.jsonl")
 	ours = func(ctx context.Context, l *lake.Lake) (float64, error) {
-		file, err := source.NewFiles(source.FilesConfig{Path: path})
-		if err != nil {
-			return 0, err
-		}
-		return mirror(ctx, l, topic{file}, rows, func(s *pipeline.Stage) { s.CheckpointRows = 0 })
+		return mirror(ctx, l, topic(path), rows, func(s *pipeline.Stage) { s.CheckpointRows = 0 })
 	}
 	theirs, err = duckDB(path, rows)
 	return ours, theirs, err
@@ -76,7 +69,7 @@ func records(rows int64) []kafka.Record {
 		e := events.New(n%keysOf(rows), n/keysOf(rows))
 		op := []string{"c", "u"}[e.Version]
 		payload := fmt.Appendf(nil, envelope, e.ID, e.Day, e.Version, e.Amount, e.Text, 1000+n, 1_780_000_000_000+n, op)
-		all[n] = kafka.Record{Topic: "shop.public.events", Offset: n, Payload: payload}
+		all[n] = kafka.Record{Topic: topicName, Offset: n, Payload: payload}
 	}
 	return all
 }
@@ -115,37 +108,4 @@ func mirror(
 		return err
 	})
 	return seconds, errors.Join(err, hasRows(ctx, target, keysOf(rows)))
-}
-
-// A topic has one partition, whose records are the lines of a file.
-type topic struct{ *source.Files }
-
-var topicSchema = arrow.NewSchema([]arrow.Field{
-	{Name: "topic", Type: arrow.BinaryTypes.String},
-	{Name: "offset", Type: arrow.PrimitiveTypes.Int64},
-	{Name: "payload", Type: arrow.BinaryTypes.Binary, Nullable: true},
-	{Name: "partition", Type: arrow.PrimitiveTypes.Int32},
-}, nil)
-
-func (t topic) Read(ctx context.Context) (array.RecordReader, error) {
-	lines, err := t.Files.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	at, err := batch.Columns(lines.Schema(), "file", "line", "payload")
-	return batch.Reader(topicSchema, func(yield func(arrow.RecordBatch, error) bool) {
-		defer lines.Release()
-		for rec, err := range batch.All(ctx, lines) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			zeros := memory.NewBufferBytes(make([]byte, 4*rec.NumRows()))
-			data := array.NewData(arrow.PrimitiveTypes.Int32, int(rec.NumRows()), []*memory.Buffer{nil, zeros}, nil, 0, 0)
-			columns := append(batch.Pick(rec.Columns(), at), array.NewInt32Data(data))
-			if !batch.Lend(yield, array.NewRecordBatch(topicSchema, columns, rec.NumRows()), nil) {
-				return
-			}
-		}
-	}), err
 }

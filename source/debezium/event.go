@@ -134,9 +134,12 @@ func (v envelopes) read(row int, e *event) error {
 }
 
 // commitIn returns the first number of a sequence such as ["24023128","24023296"], or 0.
-func commitIn(sequence string) int64 {
-	first, _, _ := strings.Cut(sequence, ",")
-	commit, _ := strconv.ParseInt(strings.Trim(first, `[" `), 10, 64)
+func commitIn(sequence string) (commit int64) {
+	for i := 0; i < len(sequence) && sequence[i] != ','; i++ {
+		if digit := sequence[i] - '0'; digit <= 9 {
+			commit = 10*commit + int64(digit)
+		}
+	}
 	return commit
 }
 

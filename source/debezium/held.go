@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -65,7 +64,7 @@ func (s *settlement) hold(events []*event) error {
 		s.state.Held = append(s.state.Held, h)
 		held[e] = true
 	}
-	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return held[e] })
+	s.drop(held)
 	return nil
 }
 

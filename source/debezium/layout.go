@@ -148,8 +148,8 @@ func (m *mirror) planOf(ctx context.Context, message decode.Message) (p *plan, e
 
 // hasSchema tells the converter's wrapping by its first key.
 func hasSchema(record []byte) bool {
-	record = bytes.TrimLeft(record, "{ \t\r\n")
-	return bytes.HasPrefix(record, []byte(`"schema"`)) || bytes.HasPrefix(record, []byte(`"payload"`))
+	_, key, _ := bytes.Cut(record, []byte(`"`))
+	return bytes.HasPrefix(key, []byte(`schema"`)) || bytes.HasPrefix(key, []byte(`payload"`))
 }
 
 // payloadIn takes the wrapping's last brace from what follows a plan's prefix.
@@ -227,7 +227,7 @@ func (m *mirror) planFor(columns []column) *plan {
 		optional("op", text), optional("ts_ms", long), optional("ts_us", long),
 	}
 	newDecoder := func() (*decode.Rows, error) {
-		return decode.New(arrow.NewSchema(envelope, nil), decode.Options{Exact: true})
+		return decode.New(arrow.NewSchema(envelope, nil), decode.Options{Exact: true, StraysOf: "after"})
 	}
 	p.key = key
 	_, p.err = newDecoder()

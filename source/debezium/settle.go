@@ -89,9 +89,12 @@ func (s *settlement) dropResent() (unsettled []*event) {
 	}
 	since, dropped := map[int32][]*event{}, map[*event]bool{}
 	for _, e := range s.events {
+		if e.sifted {
+			continue
+		}
+		e.sifted = true
 		newest, marked := s.state.Marks[e.partition]
 		switch own := e.mark(); {
-		case e.sifted:
 		case marked && own == newest && e.Op != opRead:
 			for _, resent := range append(since[e.partition], e) {
 				dropped[resent] = true
@@ -106,10 +109,7 @@ func (s *settlement) dropResent() (unsettled []*event) {
 		}
 	}
 	s.stats.Duplicates += int64(len(dropped))
-	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return dropped[e] })
-	for _, e := range s.events {
-		e.sifted = true
-	}
+	s.drop(dropped)
 	for _, partition := range slices.Sorted(maps.Keys(since)) {
 		tail := since[partition]
 		first := slices.IndexFunc(tail, func(e *event) bool { return e.suspect })
@@ -121,6 +121,13 @@ func (s *settlement) dropResent() (unsettled []*event) {
 		e.sifted = false
 	}
 	return unsettled
+}
+
+// drop takes some events out of the commit.
+func (s *settlement) drop(events map[*event]bool) {
+	if len(events) > 0 {
+		s.events = slices.DeleteFunc(s.events, func(e *event) bool { return events[e] })
+	}
 }
 
 func (s *settlement) takeCuts() {

@@ -60,6 +60,7 @@ type column struct {
 	names  *Names          // of a struct's children
 	keys   map[string]*key // the JSON keys that a struct has met, as spelled
 	recent []*key          // those of the last object, in order
+	quiet  bool            // whether its strays go unnoted
 }
 
 // padding counts the bytes that NULLs take in a set of rows. Unlike values they need no

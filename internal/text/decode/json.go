@@ -71,6 +71,12 @@ func (p *parser) value(c *column) error {
 			return err
 		}
 		return c.addText(text, &p.style)
+	case c.kind == kindInt && c.width == 8:
+		if value, n := natural(p.text[p.at:]); n > 0 {
+			p.at += n
+			c.addBits(value)
+			return nil
+		}
 	case first == '{' && c.kind == kindStruct:
 		return p.object(c)
 	case first == '{' && c.kind == kindMap:
@@ -93,10 +99,15 @@ func (p *parser) value(c *column) error {
 func (p *parser) object(c *column) error {
 	more, err := p.open('}')
 	for i := 0; more; i++ {
-		k, keyErr := p.member(c, i)
+		var k *key
+		if i < len(c.recent) && p.accept(c.recent[i].spelled) { // Records mostly repeat their keys in order.
+			k = c.recent[i]
+		} else if k, err = p.member(c, i); err != nil {
+			return err
+		}
 		switch {
-		case keyErr != nil:
-			return keyErr
+		case k.child == nil && c.quiet:
+			_, err = p.skip()
 		case k.child == nil:
 			err = p.stray(k.path)
 		case k.child.n > c.n:
@@ -124,8 +135,7 @@ func (p *parser) stray(path string) error {
 	return err
 }
 
-// member reads the ith key of an object. Records mostly repeat their keys in order, so
-// one comparison usually does it.
+// member reads the ith key of an object, and remembers it.
 func (p *parser) member(c *column, i int) (*key, error) {
 	p.peek()
 	start := p.at

@@ -1,10 +1,8 @@
 package decode
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -129,24 +127,6 @@ func (s *scanner) key() ([]byte, error) {
 		return nil, err
 	}
 	return key, s.expect(':')
-}
-
-// The lowest and the highest bit of each of eight bytes.
-const ones, highs = 0x0101010101010101, 0x8080808080808080
-
-// special returns the position of the first quote, backslash or control
-// character from at on, or len(text). It tests eight bytes at a time.
-func special(text []byte, at int) int {
-	for ; at+8 <= len(text); at += 8 {
-		v := binary.LittleEndian.Uint64(text[at:])
-		if found := ((v ^ ones*'"' - ones) | (v ^ ones*'\\' - ones) | (v - ones*' ')) &^ v & highs; found != 0 {
-			return at + bits.TrailingZeros64(found)/8
-		}
-	}
-	for at < len(text) && text[at] != '"' && text[at] != '\\' && text[at] >= ' ' {
-		at++
-	}
-	return at
 }
 
 // string reads the string ahead, and lends its contents until the next.

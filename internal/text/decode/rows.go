@@ -57,6 +57,9 @@ type Options struct {
 	// Strict refuses a record with a value for which there is no column.
 	Strict bool
 
+	// StraysOf, if set, names the one column within which JSON's strays are noted.
+	StraysOf string
+
 	// Exact matches names only as they are written.
 	Exact bool
 
@@ -132,6 +135,12 @@ func New(schema *arrow.Schema, opts Options) (*Rows, error) {
 	}
 	if opts.Exact {
 		root.matchExactly()
+	}
+	if opts.StraysOf != "" {
+		root.quiet = true
+		for _, c := range root.children {
+			c.quiet = c.path != opts.StraysOf
+		}
 	}
 	r := &Rows{schema: schema, opts: opts, root: root, avroColumns: map[*avrodata.Type][]*column{}}
 	r.json.strict, r.json.style = opts.Strict, style{Options: &r.opts, json: true}

@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
@@ -126,6 +127,11 @@ func isDigit(b byte) bool { return b-'0' <= 9 }
 // digits returns how many digits text starts with.
 func digits(text []byte) int {
 	n := 0
+	for ; n+8 <= len(text); n += 8 {
+		if count := leadingDigits(binary.LittleEndian.Uint64(text[n:])); count < 8 {
+			return n + count
+		}
+	}
 	for n < len(text) && isDigit(text[n]) {
 		n++
 	}
