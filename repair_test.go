@@ -259,6 +259,12 @@ func TestWritersInOneProcessSendEachCommitOnce(t *testing.T) {
 }
 
 func TestWorkThatCannotBeRepairedGetsAPauseAndTheWriterGoesOn(t *testing.T) {
+	for _, expires := range []bool{false, true} {
+		t.Run(fmt.Sprint("expiry ", expires), func(t *testing.T) { countBesideAWriter(t, expires) })
+	}
+}
+
+func countBesideAWriter(t *testing.T, expires bool) {
 	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
 	table := medalliontest.Table(t, l, "a.b", lake.TableConfig{}, item{})
 	var (
@@ -269,7 +275,11 @@ func TestWorkThatCannotBeRepairedGetsAPauseAndTheWriterGoesOn(t *testing.T) {
 	writer.Go(func() error {
 		for last := false; !last; written.Add(1) {
 			last = done.Load()
-			if _, err := lake.AppendStructs(ctx, table, []item{{ID: 1 + written.Load()}}); err != nil {
+			_, err := lake.AppendStructs(ctx, table, []item{{ID: 1 + written.Load()}})
+			if err == nil && expires {
+				_, err = maintenance.Expire(ctx, table, maintenance.ExpireConfig{OlderThan: maintenance.AnyAge})
+			}
+			if err != nil {
 				return fmt.Errorf("the writer: %w", err)
 			}
 		}
@@ -278,11 +288,11 @@ func TestWorkThatCannotBeRepairedGetsAPauseAndTheWriterGoesOn(t *testing.T) {
 
 	var counted int64
 	err := table.Transact(ctx, func(tx *lake.Table) error {
+		time.Sleep(150 * time.Millisecond)
 		rows, err := lake.ReadStructs[item](ctx, tx, lake.Query{})
 		if err != nil {
 			return err
 		}
-		time.Sleep(150 * time.Millisecond)
 		counted = int64(len(rows))
 		_, err = lake.AppendStructs(ctx, tx, []item{{ID: -1, Version: counted}})
 		return err

@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"strconv"
 	"time"
 
@@ -82,7 +83,8 @@ func (t *Table) askForPause(ctx context.Context, head *scan.View, work time.Dura
 	if err == nil {
 		r.passes, r.asked = id, id
 	}
-	if errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, errReplan) { // Neither is about the operation's own commit.
+	// None of these is about the operation's own commit.
+	if errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, errReplan) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err

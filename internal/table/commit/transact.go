@@ -78,10 +78,22 @@ func (t *Table) attempt(ctx context.Context, tx *Tx, fn func(*Tx) error, r *retr
 	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrOutcomeUnknown) && (tx.planned() || len(tx.read) > 0) {
 		// Expiry may have deleted the files of a head that has since moved on.
 		if head, loadErr := t.Load(ctx); loadErr == nil && !sameHead(head, tx.View) {
-			return cmp.Or(r.conflict(ctx, r.latest), errReplan)
+			return cmp.Or(t.loseToExpiry(ctx, tx, head, r), errReplan)
 		}
+		return cmp.Or(ctx.Err(), err)
 	}
 	return err
+}
+
+// loseToExpiry paces the attempts whose files are deleted under them.
+func (t *Table) loseToExpiry(ctx context.Context, tx *Tx, head *scan.View, r *retries) error {
+	if err := r.count(); err != nil {
+		return err
+	}
+	if r.lost(head.Meta.LastSequenceNumber() - tx.View.Meta.LastSequenceNumber()) {
+		return t.askForPause(ctx, head, max(r.first, r.latest), r)
+	}
+	return backOff(ctx, r.latest)
 }
 
 // A Plan returns the updates for a table as it is, or none if there is nothing to do.
