@@ -159,6 +159,20 @@ func TestErasureRewritesDeletedRowsAndReportsATag(t *testing.T) {
 	assert.ErrorContains(t, err, "Where or Containing is required")
 }
 
+func TestErasureLooksBehindEscapesAndInDroppedColumns(t *testing.T) {
+	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
+	rows := []spender{{`{"name":"Zo\u00eb"}`, 1}, {`"{\"name\":\"Zo\\u00EB\"}"`, 2}, {"Zoe", 3}}
+	spenders := medalliontest.Table(t, l, "a.b", lake.TableConfig{}, rows...)
+	result := must(maintenance.Erase(ctx, spenders, maintenance.EraseConfig{Containing: []string{"Zoë"}}))
+	assert.EqualValues(t, 2, result.Rows)
+
+	tx := must(l.Catalog().LoadTable(ctx, []string{"a", "b"})).NewTransaction()
+	require.NoError(t, tx.UpdateSchema(true, true).DeleteColumn([]string{"email"}).Commit())
+	must(tx.Commit(ctx))
+	result = must(maintenance.Erase(ctx, spenders, maintenance.EraseConfig{Containing: []string{"Zoe"}}))
+	assert.EqualValues(t, 1, result.Rows)
+}
+
 func TestATableSourcePassesOverDeletesButNotOverUpdates(t *testing.T) {
 	ctx, l := medalliontest.Context(t), medalliontest.Lake(t)
 	raw := medalliontest.Table(t, l, "a.raw", lake.TableConfig{}, item{ID: 1}, item{ID: 2}, item{ID: 3})

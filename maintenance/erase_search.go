@@ -3,23 +3,19 @@ package maintenance
 import (
 	"bytes"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"io/fs"
-	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/iceberg-go/table"
+	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
-	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
-	"github.com/medallion/medallion/internal/text/textfmt"
-	"github.com/medallion/medallion/lake"
 )
 
 // An erasure finds the rows to erase, deleted or not, and reads each file once for that.
@@ -58,7 +54,7 @@ func (e *erasure) searchFile(
 	if where.File(f.DataFile, f.Part) == filter.None {
 		return nil, nil
 	}
-	columns := view.Schema
+	columns := withDropped(view)
 	if len(e.cfg.Containing) == 0 {
 		if columns, err = scan.Select(view.Schema, where.Columns()...); err != nil {
 			return nil, err
@@ -66,24 +62,45 @@ func (e *erasure) searchFile(
 	}
 	var start int64
 	err = batch.Each(view.Raw(ctx, f, columns), func(rec arrow.RecordBatch) error {
-		selected, err := where.Rows(rec)
-		if err != nil {
-			return err
-		}
-		contains := e.inAny(rec.Columns())
-		for row := range int(rec.NumRows()) {
-			if !selected(row) || len(e.cfg.Containing) > 0 && !contains(row) {
-				continue
-			}
+		rows, err := e.among(rec, where)
+		for _, row := range rows {
 			if found == nil {
 				found = scan.NewPositions(f.Count())
 			}
 			found.Add(start + int64(row))
 		}
 		start += rec.NumRows()
-		return nil
+		return err
 	})
 	return found, err
+}
+
+// withDropped returns a table's columns, and those that it once had, whose values stay in its files.
+func withDropped(view *scan.View) *iceberg.Schema {
+	columns := view.Schema.Fields()
+	for _, earlier := range slices.Backward(view.Meta.Schemas()) {
+		for _, f := range earlier.Fields() {
+			if !slices.ContainsFunc(columns, func(c iceberg.NestedField) bool { return c.ID == f.ID }) {
+				columns = append(columns, iceberg.NestedField{ID: f.ID, Name: fmt.Sprint("_dropped_", f.ID), Type: f.Type})
+			}
+		}
+	}
+	return iceberg.NewSchema(view.Schema.ID, columns...)
+}
+
+// among returns the rows of a batch that are to be erased.
+func (e *erasure) among(rec arrow.RecordBatch, where *filter.Bound) (rows []int, err error) {
+	selected, err := where.Rows(rec)
+	if err != nil {
+		return nil, err
+	}
+	contains := e.inAny(rec.Columns())
+	for row := range int(rec.NumRows()) {
+		if selected(row) && (len(e.cfg.Containing) == 0 || contains(row)) {
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
 }
 
 // inAny returns the test of whether one of some columns contains one of the texts.
@@ -121,79 +138,29 @@ func (e *erasure) inValue(col arrow.Array) func(row int) bool {
 	if value == nil {
 		return e.inAny(within)
 	}
-	return func(row int) bool {
-		isIn := func(text string) bool { return bytes.Contains(value(row), []byte(text)) }
-		return slices.ContainsFunc(e.cfg.Containing, isIn)
-	}
+	return func(row int) bool { return e.inText(value(row)) }
 }
 
-// holders says what keeps the rows after an expiry, which some readers have held up.
-func (e *erasure) holders(ctx context.Context, t *commit.Table, readers []string) (holders []string, err error) {
-	view, err := t.Load(ctx)
-	if err != nil {
-		return nil, err
+var jsonEscapes = regexp.MustCompile(`(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+`)
+
+// inText also looks behind JSON's escapes, as deep as a record within a dead letter has them.
+func (e *erasure) inText(value []byte) bool {
+	const depth = 3
+	isIn := func(text string) bool { return bytes.Contains(value, []byte(text)) }
+	for range depth {
+		if slices.ContainsFunc(e.cfg.Containing, isIn) {
+			return true
+		}
+		if !bytes.ContainsRune(value, '\\') {
+			break
+		}
+		value = jsonEscapes.ReplaceAllFunc(value, unescape)
 	}
-	holding, err := e.holdingSnapshots(ctx, view)
-	if err != nil {
-		return nil, err
-	}
-	if len(holding) > 0 {
-		holders = explainHolding(view, holding, readers)
-	}
-	if !gcEnabled(view.Meta) {
-		return append(holders, "the property gc.enabled is false, so no file was deleted"), nil
-	}
-	orphans, err := RemoveOrphans(ctx, (*lake.Table)(t), OrphansConfig{})
-	switch n := len(orphans.Files) + orphans.Spared; {
-	case errors.Is(err, ErrUnsafeLayout):
-		return append(holders, "files that a failed write may have left, which cannot be told from other tables'"), nil
-	case n > 0:
-		holders = append(holders, textfmt.Count(n, "file")+" that no snapshot names, perhaps; remove orphans")
-	}
-	return holders, err
+	return false
 }
 
-// holdingSnapshots returns those whose files, or whose manifests' deleted entries, may have the rows.
-func (e *erasure) holdingSnapshots(ctx context.Context, view *scan.View) (map[int64]bool, error) {
-	holding := map[int64]bool{}
-	for id, s := range snapshotsByID(view.Meta) {
-		then := view.At(s, view.Schema)
-		live, err := then.List(ctx)
-		var found []scan.Positions
-		if err == nil {
-			found, err = e.search(ctx, then, live.Data)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // It is expiring.
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		manifests, _ := then.Manifests(s) // They have been read.
-		describes := commit.IsErasure(s) && slices.ContainsFunc(manifests, hasDeletedEntries)
-		if describes || slices.ContainsFunc(found, func(at scan.Positions) bool { return at != nil }) {
-			holding[id] = true
-		}
-	}
-	return holding, nil
-}
-
-func explainHolding(view *scan.View, holding map[int64]bool, readers []string) (holders []string) {
-	refs := maps.Collect(view.Meta.Refs())
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		switch ref := refs[name]; {
-		case !holding[ref.SnapshotID]:
-		case name == table.MainBranch:
-			holders = append(holders, "rows that have been written since; stop what writes them")
-		default:
-			holders = append(holders, fmt.Sprintf("the %s %q; remove it", ref.SnapshotRefType, name))
-		}
-	}
-	for _, reader := range readers {
-		holders = append(holders, fmt.Sprintf("the reader %q; let it run", reader))
-	}
-	if len(holders) == 0 {
-		snapshots := textfmt.Count(len(holding), "snapshot")
-		holders = append(holders, snapshots+" that a branch's own retention or a checkpoint keeps")
-	}
-	return holders
+func unescape(escapes []byte) []byte {
+	var text string
+	_ = json.Unmarshal(fmt.Appendf(nil, `"%s"`, escapes), &text) // All that the pattern matches is valid.
+	return []byte(text)
 }
