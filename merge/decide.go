@@ -10,6 +10,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/parallel"
+	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
 )
@@ -74,8 +75,11 @@ func (a *attempt) decide(ctx context.Context, p *pass, found []*hit) error {
 			continue
 		}
 		winner, conflict := a.collapse(entries)
-		if conflict {
+		if conflict && !isSequential(ctx) {
 			return a.keyError(ctx, winner, conflicting)
+		}
+		if conflict {
+			winner = a.collapseInOrder(entries)
 		}
 		if founder := a.founder(entries, rows); founder != nil {
 			a.refound(founder, winner, rows)
@@ -139,6 +143,20 @@ func (a *attempt) collapse(entries []entry) (winner entry, conflict bool) {
 	a.result.Unchanged += ties
 	a.result.Stale += int64(len(entries)-1) - ties
 	return winner, false
+}
+
+func isSequential(ctx context.Context) bool {
+	run := part.From(ctx)
+	return run != nil && run.Sequential.Load()
+}
+
+// collapseInOrder picks the row that would stay if each were merged alone.
+func (a *attempt) collapseInOrder(entries []entry) entry {
+	a.result.Stale += int64(len(entries) - 1)
+	if a.cfg.InsertOnly {
+		return entries[0]
+	}
+	return entries[len(entries)-1]
 }
 
 func (a *attempt) compareVersions(x, y []byte) int {

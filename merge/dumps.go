@@ -12,6 +12,7 @@ import (
 
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/rowkey"
+	"github.com/medallion/medallion/internal/table/commit"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 type dumps struct {
 	times []int64 // of the source, in order
 
-	// latest is the last at which the table is known to have changed, and fresh the dumps after it.
+	// latest is the last at which the table is known to have followed one, and fresh the dumps after it.
 	latest int64
 	fresh  []int64
 }
@@ -69,6 +70,9 @@ func (a *attempt) dateDumps(ctx context.Context) error {
 		return nil
 	}
 	d.latest = math.MinInt64
+	if last, known := commit.LastDump(a.view.Snapshot); known && len(a.files) > 0 { // It may have changed no row.
+		d.latest = last
+	}
 	for _, f := range a.files {
 		f.opened.Store(true)
 		rows := a.view.Live(ctx, f.File, a.project(a.version[0], a.validTo))

@@ -44,6 +44,17 @@ func TestDumpsMakeAVersionOnlyForAChange(t *testing.T) {
 	})
 }
 
+func TestALateDumpIsRefusedAfterOneThatChangedNothing(t *testing.T) {
+	everyMode(t, func(f fixture) {
+		table := tableOf[dumped](f, nil)
+		mustMerge(f, table, byDumps, item{1, "a", 1})
+		mustMerge(f, table, byDumps, item{1, "a", 3})
+		_, err := merge.Structs(f.ctx, table, []item{{1, "b", 2}}, byDumps)
+		require.ErrorContains(f, err, "dumps must come in order")
+		medalliontest.AssertTable(f.T, table, dumped{item{1, "a", 1}, nil, true})
+	})
+}
+
 // followDump is a plain model of one dump.
 func followDump(history []dumped, day int64, values map[int64]string) []dumped {
 	values = maps.Clone(values)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -181,6 +183,9 @@ func (j *job) mergeAll(ctx context.Context, rows array.RecordReader) error {
 		if removed, added, err = a.apply(ctx, changed, j.draft); err != nil {
 			return err
 		}
+	}
+	if fresh := a.dumps.fresh; len(fresh) > 0 && !j.cfg.DryRun {
+		j.tx.SetSummary(commit.DumpKey, strconv.FormatInt(slices.Max(fresh), 10))
 	}
 	j.result = a.outcome()
 	return j.swap(removed, added)

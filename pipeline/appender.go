@@ -36,7 +36,8 @@ type AppenderConfig struct {
 	// it. The default is three times CommitBytes.
 	BufferBytes int64
 
-	// OnCommit is told of each try at a commit. One that fails is tried again.
+	// OnCommit is told of each try at a commit. One that fails is tried again. No commit
+	// begins until it returns, so it must not wait for a call of the appender, such as Close.
 	OnCommit func(medallion.Stats, error)
 }
 
@@ -112,6 +113,9 @@ func (a *Appender[T]) Append(ctx context.Context, rows ...T) error {
 }
 
 func (a *Appender[T]) add(ctx context.Context, rows []T) (end int64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
 	own, _ := a.scratch.Get().(*[]T)
 	if own == nil {
 		own = new([]T)

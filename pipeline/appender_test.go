@@ -19,6 +19,7 @@ import (
 	"github.com/medallion/medallion/checkpoint"
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/medalliontest"
+	"github.com/medallion/medallion/merge"
 	"github.com/medallion/medallion/pipeline"
 )
 
@@ -87,6 +88,19 @@ func TestManyGoroutinesAppendThroughASmallBuffer(t *testing.T) {
 	medalliontest.AssertTable(t, target, want...)
 	assert.ErrorIs(t, a.Add(ctx, signup{}), pipeline.ErrClosed)
 	assert.NoError(t, a.Close(ctx))
+}
+
+func TestAnAppenderThatMergesWithNoVersionKeepsTheLastRow(t *testing.T) {
+	ctx, write := medalliontest.Context(t), pipeline.Merge(merge.Config{Key: []string{"ID"}})
+	a, target, _ := newAppender(t, pipeline.AppenderConfig{Stage: pipeline.Stage{Write: write}})
+	for _, tag := range []string{"first", "second", "last"} {
+		require.NoError(t, a.Add(ctx, signup{1, []string{tag}}))
+	}
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	require.ErrorIs(t, a.Append(ended, signup{ID: 2}), context.Canceled)
+	require.NoError(t, a.Close(ctx))
+	medalliontest.AssertTable(t, target, signup{1, []string{"last"}})
 }
 
 func TestAppendWaitsForTheCommitThatTheIntervalBrings(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/structs"
+	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/table/versioned"
 )
 
@@ -257,6 +258,7 @@ func (b *buffer[T]) Read(ctx context.Context) (array.RecordReader, error) {
 	b.fresh = 0
 	b.mu.Unlock()
 
+	part.From(ctx).Sequential.Store(true)
 	schema, err := structs.Schema[T]()
 	return batch.Reader(schema, func(yield func(arrow.RecordBatch, error) bool) {
 		for _, c := range chunks {

@@ -44,6 +44,9 @@ type Attempt struct {
 	// More is set by a source that has left rows for another commit of the same run.
 	More atomic.Bool
 
+	// Sequential is set by a source each of whose rows is newer than those before it.
+	Sequential atomic.Bool
+
 	// HandedOut counts the rows that the library's sources have given.
 	HandedOut atomic.Int64
 

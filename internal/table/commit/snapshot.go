@@ -68,6 +68,9 @@ func newRequest(ctx context.Context, tx *Tx, head *scan.View, id int64, now time
 		return nil, err
 	}
 	summary := summarize(head.Snapshot, tx.added, removed, tx.rewrite || tx.empty)
+	if last, known := LastDump(head.Snapshot); known {
+		summary.Properties[DumpKey] = strconv.FormatInt(last, 10)
+	}
 	maps.Copy(summary.Properties, tx.summary)
 	maps.Copy(summary.Properties, checkpoints.summary)
 	summary.Properties[scan.TimeKey] = strconv.FormatInt(now.UnixMilli(), 10)
@@ -157,6 +160,16 @@ const ErasureKey = "medallion.erasure"
 
 // IsErasure reports whether a snapshot has that mark.
 func IsErasure(s *table.Snapshot) bool { return valueOf(s.Summary).Properties[ErasureKey] != "" }
+
+// DumpKey has, in a summary, the time of the last full dump that the table has followed. It is
+// worth a commit of its own, and our later commits carry it on.
+const DumpKey = "medallion.dump"
+
+// LastDump returns that time as of a snapshot, which may be nil.
+func LastDump(s *table.Snapshot) (time int64, known bool) {
+	time, err := strconv.ParseInt(valueOf(valueOf(s).Summary).Properties[DumpKey], 10, 64)
+	return time, err == nil
+}
 
 // totals names the counts that a summary carries on from its parent's.
 var totals = []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"}

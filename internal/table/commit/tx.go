@@ -129,7 +129,8 @@ func (tx *Tx) SetCheckpoint(name, value string) {
 
 // idle reports whether there is nothing to commit.
 func (tx *Tx) idle(ctx context.Context) (bool, error) {
-	if len(tx.added)+len(tx.removed)+len(tx.written) > 0 || tx.schema != nil || tx.manifests {
+	changes := len(tx.added) + len(tx.removed) + len(tx.written)
+	if changes > 0 || tx.schema != nil || tx.manifests || tx.summary[DumpKey] != "" {
 		return false, nil
 	}
 	dead, err := tx.obsolete(ctx, tx.base())
@@ -154,7 +155,7 @@ func (tx *Tx) holdsOn(ctx context.Context, head *scan.View) (bool, error) {
 		return false, nil
 	case sameHead(head, tx.View):
 		return true, nil
-	case !tx.sameCheckpoints(head, ""):
+	case !tx.sameCheckpoints(head, ""), tx.summary[DumpKey] != "" && !sameDump(tx.View, head):
 		return false, nil
 	case !tx.rewrite && !tx.planned():
 		return true, nil
@@ -162,6 +163,12 @@ func (tx *Tx) holdsOn(ctx context.Context, head *scan.View) (bool, error) {
 		return false, nil
 	}
 	return tx.filesAreIntact(ctx, head)
+}
+
+func sameDump(a, b *scan.View) bool {
+	was, _ := LastDump(a.Snapshot)
+	is, _ := LastDump(b.Snapshot)
+	return was == is
 }
 
 func (tx *Tx) sameLayout(head *scan.View) bool {
