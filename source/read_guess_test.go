@@ -166,3 +166,8 @@ func TestVersionsThatWouldSortWronglyAreRefused(t *testing.T) {
 		assert.NoError(t, read(values), values)
 	}
 }
+
+func TestALateDecimalCommaChangesNoEarlierValue(t *testing.T) {
+	text := "x\n" + strings.Repeat("1.234\n", 100_000) + "\"1.234,5\"\n"
+	assert.Equal(t, []string{"x utf8", `{"x":"1.234"}`}, must(readText(t, "f.csv", text, source.Dialect{}))[:2])
+}

@@ -102,3 +102,14 @@ func TestFoldersFillColumnsOfRawRecordsAndOfTheirReplay(t *testing.T) {
 	must(stage.Replay(ctx, deadletter.ReplayConfig{Repair: mend}))
 	medalliontest.AssertTable(t, stage.Target, dated{item{1}, june(1)}, dated{item{2}, june(1)}, dated{item{4}, june(4)})
 }
+
+func TestTheRestHasEachFieldOfAListOnce(t *testing.T) {
+	type listed struct {
+		Items []item  `arrow:"items"`
+		Rest  *string `arrow:"rest"`
+	}
+	decoder := must(source.NewDecoderOf[listed](source.DecoderConfig{Rest: "rest"}))
+	got := medalliontest.Process[listed](t, decoder,
+		source.Record{Payload: []byte(`{"items":[{"n":1,"z":1},{"n":2,"z":3}]}`)})
+	assert.JSONEq(t, `{"items.z":[1,3]}`, *got[0].Rest)
+}

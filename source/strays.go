@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -100,18 +101,34 @@ func (s *strays) keep(found []decode.Stray) {
 		s.rest.AppendNull()
 		return
 	}
-	s.text = append(s.text[:0], '{')
+	var paths []string
+	values := map[string][][]byte{} // A field within a list has one for each element.
 	for _, stray := range found {
-		name, _ := json.Marshal(stray.Path) // A string always marshals.
-		value := stray.Value
-		if !stray.IsJSON || !json.Valid(value) { // The decoder also takes a bare NaN.
-			value, _ = json.Marshal(string(value))
+		if values[stray.Path] == nil {
+			paths = append(paths, stray.Path)
+		}
+		values[stray.Path] = append(values[stray.Path], jsonOf(stray))
+	}
+	s.text = append(s.text[:0], '{')
+	for _, path := range paths {
+		name, _ := json.Marshal(path) // A string always marshals.
+		value := values[path][0]
+		if len(values[path]) > 1 {
+			value = slices.Concat([]byte("["), bytes.Join(values[path], []byte(",")), []byte("]"))
 		}
 		s.text = append(append(s.text, name...), ':')
 		s.text = append(append(s.text, value...), ',')
 	}
 	s.text[len(s.text)-1] = '}'
 	s.rest.BinaryBuilder.Append(s.text)
+}
+
+func jsonOf(stray decode.Stray) []byte {
+	if stray.IsJSON && json.Valid(stray.Value) { // The decoder also takes a bare NaN.
+		return stray.Value
+	}
+	quoted, _ := json.Marshal(string(stray.Value)) // A string always marshals.
+	return quoted
 }
 
 // learn passes over what cannot be inferred, whose values are then only counted.

@@ -123,6 +123,33 @@ func TestTheTargetFollowsANewColumnAndABigint(t *testing.T) {
 	}
 }
 
+func TestTextIsNotChangedToFitAnEarlierType(t *testing.T) {
+	for _, schemas := range []bool{false, true} {
+		fields := func(zip, flag string) []object {
+			if !schemas {
+				return nil
+			}
+			return []object{{"field": "id", "type": "int64"}, {"field": "zip", "type": zip}, {"field": "flag", "type": flag}}
+		}
+		s := newSite[keyOnly](t, newConnector(false), debezium.Config{})
+		s.put("c", fields("int32", "boolean"), object{"id": 1, "zip": -1234, "flag": true})
+		s.put("c", fields("string", "string"), object{"id": 2, "zip": "01234"})
+		s.put("c", fields("string", "string"), object{"id": 3, "flag": "n"})
+		assert.EqualValues(t, 2, s.run().DeadLetters)
+		assert.Contains(t, s.waiting()[0].Reason, "is text")
+	}
+}
+
+func TestAPlaceholderNeverBecomesAValue(t *testing.T) {
+	s := newSite[keyOnly](t, newConnector(false), debezium.Config{})
+	s.put("x", nil, object{"id": 1, "blob": true})
+	s.put("c", nil, object{"id": 1, "blob": []byte("large")})
+	s.put("u", nil, object{"id": 1, "blob": []byte(placeholder)})
+	s.put("u", nil, object{"id": 1, "renamed": placeholder})
+	assert.EqualValues(t, 2, s.run().DeadLetters)
+	assert.Equal(t, []string{"[utf8]", `{"blob":"bGFyZ2U="}`}, s.shown("blob"))
+}
+
 func TestAnArrayThatComesAsNullIsNotLost(t *testing.T) {
 	fields := []object{
 		{"field": "id", "type": "int64"},
@@ -140,14 +167,14 @@ func TestAnArrayThatComesAsNullIsNotLost(t *testing.T) {
 
 func TestBadEventsAreDeadLettersWithTheirOrigin(t *testing.T) {
 	s := newSite[note](t, newConnector(false), debezium.Config{})
-	for _, payload := range []string{`{"id":1}`, `{"op":`, `{"schema":{},"payload":{}}`, `{"schema":`} {
+	for _, payload := range []string{`{"id":1}`, `{"op":`, `{"schema":{},"payload":{}}`, `{"schema":`, "\x00"} {
 		s.send(kafka.Record{Topic: topic, Payload: []byte(payload)})
 	}
 	s.put("c", nil, object{"id": nil, "title": "a", "body": "b"})
 	s.put("c", nil, object{"id": 1, "body": "b"})
 	s.put("c", nil, object{"id": "x", "title": "a", "body": "b"})
 	s.insert(note{3, "a", "b"})
-	assert.EqualValues(t, 7, s.run().DeadLetters)
+	assert.EqualValues(t, 8, s.run().DeadLetters)
 	assert.Equal(t, s.notes(), s.current())
 	for _, letter := range s.waiting() {
 		var offset int

@@ -70,7 +70,8 @@ func (c *connector) emit(id int64, envelope []byte, headers ...kafka.Header) {
 	if c.schemas && envelope != nil {
 		envelope = withSchema(noteFields, envelope)
 	}
-	c.send(kafka.Record{Topic: topic, Partition: int32(id % partitions), Payload: envelope, Headers: headers})
+	key := fmt.Appendf(nil, `{"id":%d}`, id)
+	c.send(kafka.Record{Topic: topic, Partition: int32(id % partitions), Key: key, Payload: envelope, Headers: headers})
 }
 
 func (c *connector) send(r kafka.Record) {

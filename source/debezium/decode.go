@@ -17,6 +17,9 @@ import (
 	"github.com/medallion/medallion/internal/text/decode"
 )
 
+// framingBytes is what Confluent's framing puts before a record: a zero and a schema's id.
+const framingBytes = 5
+
 // rawRows are records that the write may have to reject. They are on the Go heap.
 type rawRows = arrow.RecordBatch
 
@@ -97,7 +100,7 @@ func (d *decoding) add(ctx context.Context, row int) (err error) {
 		if message, err = format.Open(ctx, message.Body); err != nil {
 			return d.reject(ctx, row, err)
 		}
-	} else if message.Body[0] == 0 {
+	} else if message.Body[0] == 0 && len(message.Body) > framingBytes {
 		return errors.New("the events name their schemas in a registry; set Format")
 	}
 	p, envelope, err := d.planOf(ctx, message)
@@ -120,7 +123,7 @@ func (d *decoding) reject(ctx context.Context, row int, reason error) error {
 	if errors.As(reason, new(decode.Unavailable)) {
 		return reason
 	}
-	d.state.Graves.watch(d.partitions.Value(row), d.offsets.Value(row))
+	d.state.noteLetter(d.placeOf(row))
 	return rejectRecord(origin.At(ctx, d.in, row), d.in, row, reason)
 }
 
@@ -128,6 +131,10 @@ func rejectRecord(ctx context.Context, in arrow.RecordBatch, row int, reason err
 	record := origin.Records(in)(row)
 	bad := medallion.Rejected{Payload: record.Payload, Origin: record.Origin, Step: origin.DecodeStep, Reason: reason}
 	return medallion.Reject(ctx, bad)
+}
+
+func (d *decoding) placeOf(row int) place {
+	return place{Partition: d.partitions.Value(row), Offset: d.offsets.Value(row), Key: sentKey(d.in, row)}
 }
 
 // keep takes the events of a run that has been decoded, and rejects the bad ones.
@@ -140,9 +147,10 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 	if r.err != nil {
 		return r.err
 	}
+	replaying := d.seat.Attempt().Replaying()
 	for i, record := range r.records {
 		e, reason := &r.events[i], r.faults[i]
-		if reason == nil && d.mayRevive(e, record) {
+		if reason == nil && replaying && d.mayRevive(e, record) {
 			reason = errForgotten
 		}
 		if reason != nil {
@@ -153,7 +161,13 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 		}
 		e.row = batch.Ref{Source: d.given, Row: d.made + e.row.Row}
 		e.partition, e.Offset = d.partitions.Value(record), d.offsets.Value(record)
+		if replaying {
+			d.state.Letters.remove(d.placeOf(record))
+		}
 		e.movesKey = e.Op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
+		if e.needsRowBefore() {
+			e.pastLetter = d.state.Letters.endBefore(d.placeOf(record))
+		}
 		if e.gaps != nil {
 			e.raw = batch.Ref{Source: int32(len(d.raw)), Row: int32(len(d.kept))}
 			d.kept = append(d.kept, int32(record))
@@ -167,8 +181,7 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 // mayRevive reports whether a replayed event may be older than a forgotten delete of its key.
 func (d *decoding) mayRevive(e *event, record int) bool {
 	makesRow := e.Op != opDelete && e.Op != opTruncate
-	return makesRow && d.seat.Attempt().Replaying() &&
-		d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
+	return makesRow && d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
 }
 
 func hasHeader(in arrow.RecordBatch, row int, name string) bool {

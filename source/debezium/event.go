@@ -1,8 +1,9 @@
 package debezium
 
 import (
-	"bytes"
 	"crypto/md5"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,7 @@ type event struct {
 
 	partition    int32
 	commit       int64
+	pastLetter   int64 // the offset after the last letter of its key, if it needs the row before
 	endsSnapshot bool
 	movesKey     bool // whether it is the delete of a key that has changed
 	suspect      bool // whether it seems to have been sent before
@@ -157,7 +159,10 @@ var placeholderUUID = func() string {
 // placeholderTest returns nil for a column that never has the placeholder.
 func placeholderTest(col arrow.Array) func(row int) bool {
 	if value := batch.BytesOf(col); value != nil {
-		return func(row int) bool { return string(value(row)) == placeholder || isPlaceholderArray(value(row)) }
+		return func(row int) bool {
+			text := value(row)
+			return slices.ContainsFunc(placeholders, func(form string) bool { return form == string(text) })
+		}
 	}
 	list, ok := col.(*array.List)
 	if !ok {
@@ -178,17 +183,15 @@ func placeholderTest(col arrow.Array) func(row int) bool {
 	}
 }
 
-// placeholderArrays are the placeholder's forms in a column that keeps JSON as text.
-var placeholderArrays = []string{
+// placeholders are its forms in a column of text, which may keep encoded bytes or JSON.
+var placeholders = []string{
+	placeholder,
+	base64.StdEncoding.EncodeToString([]byte(placeholder)),
+	hex.EncodeToString([]byte(placeholder)),
 	`["` + placeholder + `"]`,
 	`["` + placeholderUUID + `"]`,
 	strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","),
 	`{"` + placeholder + `":"` + placeholder + `"}`,
-}
-
-func isPlaceholderArray(value []byte) bool {
-	nested := bytes.HasPrefix(value, []byte("[")) || bytes.HasPrefix(value, []byte("{"))
-	return nested && slices.ContainsFunc(placeholderArrays, func(form string) bool { return form == string(value) })
 }
 
 // hidesPlaceholder reports whether a column is an array for which the connector sends NULL instead.

@@ -120,7 +120,11 @@ func (f filler) takeValues(e *event) bool {
 		return len(e.unchanged) == 0
 	}
 	for _, column := range e.unchanged {
-		e.taken = append(e.taken, before.cell(column))
+		at := before.cell(column)
+		if f.batches[at.Source].Column(column).IsNull(int(at.Row)) { // The column may have been renamed.
+			return false
+		}
+		e.taken = append(e.taken, at)
 	}
 	return !slices.ContainsFunc(e.doubtful, func(column int) bool {
 		at := before.cell(column)
@@ -136,11 +140,11 @@ func (f filler) takeValues(e *event) bool {
 // rowBefore returns the whole row that an event has changed, or nil if that is not known.
 // A create that has been sent again may find its own row.
 func (f filler) rowBefore(e *event) *event {
-	before := e.previous
+	before := e.known()
 	if e.Op == opCreate && (!e.suspect || before == nil || before.Op == opDelete) {
 		before = f.waiting[e.LSN]
 		if deleted := f.deletes[e.LSN]; deleted != nil && before == nil {
-			before = deleted.previous
+			before = deleted.known()
 		}
 		e.awaits = !e.suspect && !f.hasSeenDelete(e.LSN)
 	}
@@ -178,10 +182,10 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 	}
 	column := f.layout.values.Field(slices.Concat(e.unchanged, e.doubtful)[0]).Name
 	reason := fmt.Errorf("the event may lack the large value that column %q had, and that cannot be had from "+
-		"an earlier row; give the database's table REPLICA IDENTITY FULL", column)
-	f.state.Graves.watch(e.partition, e.Offset)
+		"an earlier row; replay any earlier letter of its key, or give the database's table REPLICA IDENTITY FULL", column)
 	raw := f.raw[e.raw.Source].NewSlice(int64(e.raw.Row), int64(e.raw.Row)+1)
 	defer raw.Release()
+	f.state.noteLetter(place{Partition: e.partition, Offset: e.Offset, Key: sentKey(raw, 0)})
 	return rejectRecord(origin.Again(ctx, raw), raw, 0, reason)
 }
 
@@ -215,7 +219,7 @@ func (f filler) keepMoves(ctx context.Context) error {
 	}
 	moves := f.state.Moves
 	for _, e := range f.events {
-		before := e.previous
+		before := e.known()
 		_, waits := f.waiting[e.LSN]
 		if f.deletes[e.LSN] != e || created[e.LSN] || waits || e.suspect {
 			continue

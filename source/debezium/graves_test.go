@@ -58,6 +58,29 @@ func TestADeleteThatIsReplayedFirstStillCounts(t *testing.T) {
 	})
 }
 
+func TestALargeValueIsNotTakenFromBeforeALetterOfItsKey(t *testing.T) {
+	bothKinds(t, func(t *testing.T, s *site) {
+		for _, id := range []int64{0, 3, 6} {
+			s.insert(note{id, "a", "old"})
+		}
+		s.run()
+		for _, id := range []int64{0, 6} {
+			s.rewrite(note{id, "b", "new"})
+			s.spoil(id, "!")
+		}
+		s.retitle(0, "c")
+		s.retitle(3, "c")
+		assert.EqualValues(t, 3, s.run().DeadLetters)
+		s.retitle(6, "c")
+		assert.EqualValues(t, 1, s.run().DeadLetters)
+
+		s.mend("!")
+		s.retitle(0, "d")
+		s.run()
+		s.check()
+	})
+}
+
 func TestALetterOlderThanTheDeletesThatAreKeptWaits(t *testing.T) {
 	s := newSite[note](t, newConnector(false), debezium.Config{})
 	s.insert(note{0, "a", "x"})

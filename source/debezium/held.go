@@ -26,11 +26,12 @@ const maxAwaiting = 20_000
 
 // A heldEvent is an event that the next commit takes up again.
 type heldEvent struct {
-	Stamp     stamp           `json:"stamp"`
-	Row       json.RawMessage `json:"row"`
-	Partition int32           `json:"partition"`
-	Commit    int64           `json:"commit"`
-	MovesKey  bool            `json:"moves_key,omitempty"`
+	Stamp      stamp           `json:"stamp"`
+	Row        json.RawMessage `json:"row"`
+	Partition  int32           `json:"partition"`
+	Commit     int64           `json:"commit"`
+	MovesKey   bool            `json:"moves_key,omitempty"`
+	PastLetter int64           `json:"past_letter,omitempty"`
 
 	// Sifted says that the event is known to be no copy.
 	Sifted bool `json:"sifted,omitempty"`
@@ -52,6 +53,7 @@ func (s *settlement) hold(events []*event) error {
 	held := map[*event]bool{}
 	for _, e := range events {
 		h := heldEvent{Stamp: e.stamp, Partition: e.partition, Commit: e.commit, MovesKey: e.movesKey, Sifted: e.sifted}
+		h.PastLetter = e.pastLetter
 		h.Row = batch.RowJSON(s.batches[e.row.Source], int(e.row.Row))
 		if e.gaps != nil {
 			names := batch.FieldNames(s.layout.values)
@@ -101,7 +103,7 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 	for row, h := range s.state.Held {
 		e := &event{row: batch.Ref{Source: source, Row: int32(row)}, key: keys[row]}
 		e.stamp, e.partition, e.commit = h.Stamp, h.Partition, h.Commit
-		e.movesKey, e.sifted = h.MovesKey, h.Sifted
+		e.movesKey, e.sifted, e.pastLetter = h.MovesKey, h.Sifted, h.PastLetter
 		if e.gaps, err = s.gapsOf(ctx, h); err != nil {
 			return err
 		}

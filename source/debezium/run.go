@@ -30,13 +30,15 @@ type run struct {
 	events []event       // for each record
 	faults map[int]error // of some of them
 	values arrow.RecordBatch
-	needs  [][]column // columns that the target must follow
-	err    error      // what fails the attempt, if following those does not help
+	needs  [][]column       // columns that the target must follow
+	fresh  map[int][]column // the columns that some records are the first to show
+	err    error            // what fails the attempt, if following those does not help
 }
 
 // decode makes an event or a fault of each record.
 func (r *run) decode(ctx context.Context) error {
-	r.events, r.faults = make([]event, len(r.records)), map[int]error{}
+	r.events = make([]event, len(r.records))
+	r.faults, r.fresh = map[int]error{}, map[int][]column{}
 	decoded, parsed := r.parse(ctx)
 	defer decoded.Release()
 	v := envelopesOf(decoded)
@@ -45,6 +47,8 @@ func (r *run) decode(ctx context.Context) error {
 		events[row] = &r.events[i]
 		if err := v.read(row, events[row]); err != nil {
 			r.faults[i] = err
+		} else if r.fresh[i] != nil {
+			r.needs = append(r.needs, r.fresh[i])
 		}
 	}
 	own, err := r.valuesOf(ctx, v, events)
@@ -55,7 +59,7 @@ func (r *run) decode(ctx context.Context) error {
 	r.noteLongs(own)
 	r.findGaps(v, own, events)
 
-	r.values, err = conform.Rows(ctx, own, r.layout.values, decode.Options{}, func(row int, reason error) error {
+	r.values, err = conform.Rows(ctx, own, r.layout.values, decode.Options{Exact: true}, func(row int, reason error) error {
 		r.faults[parsed[row]] = reason
 		parsed[row] = -1
 		return nil
@@ -78,22 +82,18 @@ func (r *run) parse(ctx context.Context) (decoded arrow.RecordBatch, parsed []in
 		}
 		parsed = append(parsed, i)
 		if r.plan == r.layout.bare {
-			r.noteStrays(rows.Strays())
+			r.noteStrays(i, rows.Strays())
 		}
 	}
 	return rows.Batch(ctx), parsed
 }
 
-// noteStrays asks for the columns that an event without a schema is the first to show.
-func (r *run) noteStrays(strays []decode.Stray) {
-	var fresh []column
+// noteStrays finds the new columns of the ith record, which has no schema.
+func (r *run) noteStrays(i int, strays []decode.Stray) {
 	for _, stray := range strays {
 		if name, ok := strings.CutPrefix(stray.Path, "after."); ok && !r.isWithinColumn(name) {
-			fresh = append(fresh, columnOfValue(name, stray.Value))
+			r.fresh[i] = append(r.fresh[i], columnOfValue(name, stray.Value))
 		}
-	}
-	if len(fresh) > 0 {
-		r.needs = append(r.needs, fresh)
 	}
 }
 

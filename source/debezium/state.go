@@ -33,7 +33,8 @@ type state struct {
 	Moves []move         `json:"moves,omitempty"`
 	Held  []heldEvent    `json:"held,omitempty"`
 
-	Graves graves `json:"graves,omitzero"`
+	Graves  graves  `json:"graves,omitzero"`
+	Letters letters `json:"letters,omitzero"`
 }
 
 // A mark tells an event from all but its own copies.

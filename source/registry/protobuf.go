@@ -58,13 +58,15 @@ func protobufOpener(ctx context.Context, text string, references []reference) (o
 	}
 	// A field that has its default value is not sent, and has that value all the same.
 	toJSON := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: compiled.AsResolver()}
+	known := outlines{}
+	known.addAll(compiled[0].Messages())
 	return func(body []byte) (decode.Message, error) {
 		message, err := parseMessage(compiled[0], body)
 		if err != nil {
 			return decode.Message{}, err
 		}
 		body, err = toJSON.Marshal(message)
-		return decode.Message{Body: body}, err
+		return decode.Message{Body: body, Outline: known[message.ProtoReflect().Descriptor().FullName()]}, err
 	}, nil
 }
 

@@ -49,6 +49,8 @@ const (
 		{"name":"tags","type":{"type":"array","items":"string"}},
 		{"name":"to","type":"geo.Address"},{"name":"extra","type":"boolean"}]}`
 
+	priceProto = `syntax = "proto3"; import "confluent/type/decimal.proto";
+		message Order { int64 id = 1; confluent.type.Decimal total = 2; repeated bytes marks = 3; }`
 	addressProto = `syntax = "proto3"; package geo; message Address { string city = 1; }`
 	orderProto   = `syntax = "proto3"; import "geo/address.proto"; import "google/protobuf/timestamp.proto";
 		message Other {}
@@ -75,6 +77,7 @@ func newServer(t testing.TB) *server {
 		},
 		"/schemas/ids/4":         {Schema: base64.StdEncoding.EncodeToString(descriptor), Type: sr.TypeProtobuf},
 		"/schemas/ids/5":         {Schema: "{}", Type: sr.TypeJSON},
+		"/schemas/ids/6":         {Schema: priceProto, Type: sr.TypeProtobuf},
 		"/subjects/a/versions/1": {Schema: addressAvro},
 		"/subjects/p/versions/1": {Schema: addressProto, Type: sr.TypeProtobuf},
 	}
@@ -152,6 +155,28 @@ func TestEachRecordIsReadByItsOwnSchema(t *testing.T) {
 		order{2, new(`a "note"`), &noon, new(decimal.New(-1250, -2)), []string{"x", "é\n"}, &address{"Oslo"}},
 		order{At: &noon, To: &address{"Lima"}})
 	assert.EqualValues(t, 6, s.requests.Load())
+}
+
+func TestADecimalInProtobuf(t *testing.T) {
+	total := append(field(1, []byte{0x04, 0xD2}), 3<<3, 2) // 1234, and a scale of 2
+	decoder := must(source.NewDecoderOf[order](source.DecoderConfig{Format: newServer(t).format()}))
+	got := medalliontest.Process[order](t, decoder, framed(6, append([]byte{0}, field(2, total)...)...))
+	medalliontest.AssertRows(t, got, order{Total: new(decimal.New(1234, -2))})
+}
+
+func TestTextAndBytesAreNotTakenForEachOther(t *testing.T) {
+	type swapped struct {
+		Note  []byte   `arrow:"note"`
+		Marks []string `arrow:"marks"`
+	}
+	decoder := must(source.NewDecoderOf[swapped](source.DecoderConfig{Format: newServer(t).format()}))
+	for want, m := range map[string]message{
+		`column "note" holds bytes`: laterOrder(),
+		`column "marks" holds text`: framed(6, append([]byte{0}, field(3, []byte("abcd"))...)...),
+	} {
+		_, err := decoder.Process(medalliontest.Context(t), medalliontest.Batch(t, m))
+		assert.ErrorContains(t, err, want)
+	}
 }
 
 func TestASchemaMayBeADescriptor(t *testing.T) {

@@ -37,6 +37,9 @@ func (f Format) Open(ctx context.Context, payload []byte) (Message, error) {
 type Message struct {
 	Avro *avrodata.Type
 	Body []byte
+
+	// Outline, if set, tells the strings of JSON that are text from those that stand for bytes.
+	Outline *avrodata.Type
 }
 
 // Unavailable is an error that says nothing about the record at hand, and so fails the run.
@@ -47,6 +50,9 @@ func (u Unavailable) Unwrap() error { return u.Cause }
 
 // AddMessage is [Rows.Add] for a message.
 func (r *Rows) AddMessage(m Message) error {
+	if err := r.mismatch(cmp.Or(m.Avro, m.Outline)); err != nil {
+		return err
+	}
 	if m.Avro == nil {
 		return r.Add(nil, m.Body)
 	}

@@ -36,6 +36,7 @@ type guess struct {
 	commas         commas // of the numbers in files whose decimal mark is open
 	commaDelimited bool   // whether one of those files is
 	sawPoint       bool   // whether a point marked the decimals of one of those numbers
+	unclearPoint   bool   // whether it could as well have stood between thousands
 
 	widths *widths // nil unless its values will be put in order
 }

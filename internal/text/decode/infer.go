@@ -199,6 +199,8 @@ func (in *Inference) noteMark(g *guess, number []byte) {
 	point, comma := bytes.LastIndexByte(number, '.'), bytes.LastIndexByte(number, ',')
 	g.sawPoint = g.sawPoint || point > comma
 	if comma < 0 || point > comma {
+		unsigned := bytes.TrimLeft(number, "+-")
+		g.unclearPoint = g.unclearPoint || couldGroup(unsigned, bytes.IndexByte(unsigned, '.'))
 		g.commas.uneven = true
 		return
 	}
@@ -389,7 +391,8 @@ func classifyDate(text []byte, order DateOrder) evidence {
 func (in *Inference) Fields() []arrow.Field {
 	sawPoint := slices.ContainsFunc(in.root.children, func(g *guess) bool { return g.sawPoint })
 	for _, g := range in.root.children {
-		if g.listLike() && sawPoint { // One of the two marks is none, and text changes no value.
+		bothMarks := g.unclearPoint && g.commas.values > 0
+		if bothMarks || g.listLike() && sawPoint { // One of the two marks is none, and text changes no value.
 			g.saw |= sawText
 		}
 	}

@@ -79,6 +79,8 @@ func (p *parser) value(c *column) error {
 		}
 	case first == '{' && c.kind == kindStruct:
 		return p.object(c)
+	case first == '{' && c.kind == kindDecimal: // So Connect and Confluent's Protobuf have it.
+		return p.scaled(c)
 	case first == '{' && c.kind == kindMap:
 		return p.entries(c)
 	case first == '[' && (c.kind == kindList || c.kind == kindMap):

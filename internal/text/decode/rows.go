@@ -60,7 +60,8 @@ type Options struct {
 	// StraysOf, if set, names the one column within which JSON's strays are noted.
 	StraysOf string
 
-	// Exact matches names only as they are written.
+	// Exact matches names only as they are written, and takes integers and booleans only as
+	// JSON spells them: "007" is text.
 	Exact bool
 
 	// RowNumbers excepts from Strict the numbers that pandas and R write in a first
@@ -115,6 +116,8 @@ type Rows struct {
 
 	avroColumns map[*avrodata.Type][]*column
 	avroJSON    []byte // of the record at hand
+
+	mismatches map[*avrodata.Type]error // for each schema that has been checked
 }
 
 // A Stray is a value that has no column.
@@ -143,7 +146,8 @@ func New(schema *arrow.Schema, opts Options) (*Rows, error) {
 		}
 	}
 	r := &Rows{schema: schema, opts: opts, root: root, avroColumns: map[*avrodata.Type][]*column{}}
-	r.json.strict, r.json.style = opts.Strict, style{Options: &r.opts, json: true}
+	r.mismatches = map[*avrodata.Type]error{}
+	r.json.strict, r.json.style = opts.Strict, style{Options: &r.opts, json: true, exact: opts.Exact}
 	return r, nil
 }
 

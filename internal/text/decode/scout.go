@@ -45,7 +45,7 @@ func (in *Inference) Respelled() bool { return in.respelled }
 func (g *guess) summary(dst []byte) []byte {
 	commas := g.commas
 	commas.values = min(commas.values, manyPairs)
-	dst = fmt.Append(dst, g.saw, g.sawPoint, g.commaDelimited, commas, g.widths, len(g.children), "(")
+	dst = fmt.Append(dst, g.saw, g.sawPoint, g.unclearPoint, g.commaDelimited, commas, g.widths, len(g.children), "(")
 	for _, child := range g.children {
 		dst = child.summary(dst)
 	}

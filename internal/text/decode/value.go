@@ -25,12 +25,33 @@ type style struct {
 
 	// json allows only plain numbers, and takes bytes as base64.
 	json bool
+
+	// exact is [Options.Exact].
+	exact bool
 }
 
-var errNotBool = errors.New("is not true or false")
+var (
+	errNotBool   = errors.New("is not true or false")
+	errOtherType = errors.New("is text, which the column's type would change")
+)
+
+func (c *column) isExactly(text []byte) bool {
+	switch c.kind {
+	case kindInt:
+		s := scanner{text: text}
+		_, err := s.bare()
+		return err == nil && s.at == len(text)
+	case kindBool:
+		return view(text) == "true" || view(text) == "false"
+	}
+	return true
+}
 
 // addText appends the value that text spells, in a column of a primitive type.
 func (c *column) addText(text []byte, s *style) error {
+	if s.exact && !c.isExactly(text) {
+		return c.bad(text, errOtherType)
+	}
 	var err error
 	switch c.kind {
 	case kindString:
