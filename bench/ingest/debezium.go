@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	_ "embed"
 	"errors"
@@ -21,22 +22,22 @@ import (
 //go:embed peer.py
 var duckdb string
 
-const topicName = "shop.public.events"
+// A form is what surrounds each event.
+type form struct{ name, before, after string }
 
-// envelope is an event without its schema, as Debezium 3.7 sends it.
-const envelope = `{"before":null,"after":{"id":%d,"day":%d,"version":%d,"amount":%.2f,"text":%q},` +
-	`"source":{"version":"3.7.1.Final","connector":"postgresql","name":"shop","ts_ms":%[7]d,"snapshot":"false",` +
-	`"db":"shop","sequence":"[\"%[6]d\",\"%[6]d\"]","ts_us":%[7]d000,"ts_ns":%[7]d000000,"schema":"public",` +
-	`"table":"events","txId":%[6]d,"lsn":%[6]d,"xmin":null},"transaction":null,"op":%[8]q,"ts_ms":%[7]d}`
+var (
+	bare       = form{name: "bare"}
+	withSchema = form{"wrapped", `{"schema":` + schema + `,"payload":`, "}"}
+)
 
-// prepareDebezium gives both sides the same file of JSON Lines. The mirror commits once,
-// as DuckDB writes once.
-func prepareDebezium(_ context.Context, _ *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
+// prepare gives both sides the same file of JSON Lines. The mirror commits once, as DuckDB
+// writes once.
+func (f form) prepare(_ context.Context, _ *lake.Lake, dir string, rows int64) (ours, theirs side, err error) {
 	path := filepath.Join(dir, "events.jsonl")
 	ours = func(ctx context.Context, l *lake.Lake) (float64, error) {
 		return mirror(ctx, l, topic(path), rows, func(s *pipeline.Stage) { s.CheckpointRows = 0 })
 	}
-	theirs, err = duckDB(path, rows)
+	theirs, err = f.duckDB(path, rows)
 	return ours, theirs, err
 }
 
@@ -56,38 +57,28 @@ func prepareBronze(ctx context.Context, shared *lake.Lake, dir string, rows int6
 		}
 		return mirror(ctx, l, table, rows, func(*pipeline.Stage) {})
 	}
-	theirs, err = duckDB(filepath.Join(dir, "events.jsonl"), rows)
+	theirs, err = bare.duckDB(filepath.Join(dir, "events.jsonl"), rows)
 	return ours, theirs, err
 }
 
-func keysOf(rows int64) int64 { return (rows + 1) / 2 }
-
-// records makes two events for each key.
-func records(rows int64) []kafka.Record {
-	all := make([]kafka.Record, rows)
-	for n := range rows {
-		e := events.New(n%keysOf(rows), n/keysOf(rows))
-		op := []string{"c", "u"}[e.Version]
-		payload := fmt.Appendf(nil, envelope, e.ID, e.Day, e.Version, e.Amount, e.Text, 1000+n, 1_780_000_000_000+n, op)
-		all[n] = kafka.Record{Topic: topicName, Offset: n, Payload: payload}
-	}
-	return all
-}
-
 // duckDB writes the events to path, and returns the side that reads them.
-func duckDB(path string, rows int64) (side, error) {
-	var lines []byte
+func (f form) duckDB(path string, rows int64) (side, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	lines := bufio.NewWriter(file)
 	for _, r := range records(rows) {
-		lines = append(append(lines, r.Payload...), '\n')
+		fmt.Fprintf(lines, "%s%s%s\n", f.before, r.Payload, f.after)
 	}
 	return func(ctx context.Context, _ *lake.Lake) (float64, error) {
 		var result struct{ Seconds, Rows float64 }
-		err := peer.Python(ctx, duckdb, &result, path, path+".parquet")
+		err := peer.Python(ctx, duckdb, &result, path, path+".parquet", f.name)
 		if err == nil && int64(result.Rows) != keysOf(rows) {
 			err = fmt.Errorf("DuckDB kept %g rows of %d", result.Rows, keysOf(rows))
 		}
 		return result.Seconds, err
-	}, os.WriteFile(path, lines, 0o600)
+	}, errors.Join(lines.Flush(), file.Sync(), file.Close())
 }
 
 func mirror(

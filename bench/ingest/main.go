@@ -30,7 +30,8 @@ type race struct {
 var races = []race{
 	{"appender", "one bulk append", 0.7, prepareAppender},
 	{"avro", "our JSON", 1, prepareAvro},
-	{"debezium", "DuckDB", 1, prepareDebezium},
+	{"debezium", "DuckDB", 1, withSchema.prepare},
+	{"bare", "DuckDB", 1, bare.prepare},
 	{"bronze", "DuckDB", 0, prepareBronze},
 }
 

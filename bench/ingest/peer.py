@@ -11,7 +11,12 @@ COLUMNS = {
     "source": "STRUCT(lsn BIGINT, ts_ms BIGINT)",
     "op": "VARCHAR",
 }
-EVENTS = f"read_json($events, format = 'newline_delimited', columns = {COLUMNS})"
+WRAPPED = {"payload": f"STRUCT({', '.join(f'{name} {kind}' for name, kind in COLUMNS.items())})"}
+FORMS = {
+    "bare": f"read_json($events, format = 'newline_delimited', columns = {COLUMNS})",
+    "wrapped": f"(SELECT payload.* FROM read_json($events, format = 'newline_delimited', columns = {WRAPPED}))",
+}
+EVENTS = FORMS[sys.argv[3]]
 
 # The faster counts.
 QUERIES = [

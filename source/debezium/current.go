@@ -14,9 +14,8 @@ import (
 
 // writeCurrent merges each key's last event, and a delete for each row that a cut removes.
 func (s *settlement) writeCurrent(ctx context.Context) error {
-	needy := slices.DeleteFunc(slices.Clone(s.events), func(e *event) bool { return !e.needsRowBefore() })
-	if len(needy) > 0 {
-		where, err := s.filterOf(ctx, needy)
+	if len(s.needy) > 0 {
+		where, err := s.filterOf(ctx, s.needy)
 		if err == nil {
 			err = s.recall(ctx, where)
 		}

@@ -42,7 +42,7 @@ func (e *event) needsRowBefore() bool { return e.gaps != nil || e.movesKey }
 // fillGaps leaves only the events that have all of their values. The stored rows before
 // them have been recalled.
 func (s *settlement) fillGaps(ctx context.Context) error {
-	if len(s.state.Moves) == 0 && !slices.ContainsFunc(s.events, (*event).needsRowBefore) {
+	if len(s.state.Moves) == 0 && len(s.needy) == 0 {
 		return nil
 	}
 	f := filler{settlement: s, deletes: map[int64]*event{}, waiting: map[int64]*event{}}

@@ -48,6 +48,9 @@ func (g *graves) hasForgotten(partition int32, offset int64) bool {
 
 // bury keeps the deletes among some events.
 func (g *graves) bury(events ...*event) {
+	if len(g.Letters) == 0 {
+		return
+	}
 	for _, e := range events {
 		if _, watched := g.Letters[e.partition]; watched && e.Op == opDelete {
 			g.Deletes = append(g.Deletes, grave{e.key, e.partition, e.stamp})

@@ -29,6 +29,7 @@ type settlement struct {
 
 	batches []arrow.RecordBatch // of values: the events', and then stored rows'
 	newCuts []cut
+	needy   []*event // those that need the row before them
 	chains
 }
 
@@ -65,11 +66,7 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.takeCuts()
-	s.chains = newChains(len(s.events))
-	for _, e := range s.events {
-		s.link(e)
-	}
+	s.linkAll()
 	if s.expectsOlder() {
 		s.exhume()
 	}
@@ -130,17 +127,32 @@ func (s *settlement) drop(events map[*event]bool) {
 	}
 }
 
-func (s *settlement) takeCuts() {
+// linkAll puts each event among those of its key, and takes a TRUNCATE out of the commit. It is
+// one pass, since a large commit's events are no longer in the processor's cache.
+func (s *settlement) linkAll() {
+	s.chains = newChains(len(s.events))
+	changes := s.events[:0]
 	for _, e := range s.events {
-		if e.Op != opTruncate && (!e.endsSnapshot || !s.cfg.WholeSnapshots) {
+		if e.Op == opTruncate || e.endsSnapshot && s.cfg.WholeSnapshots {
+			s.takeCut(e)
+		}
+		if e.Op == opTruncate {
 			continue
 		}
-		c := cut{Snapshot: e.endsSnapshot, LSN: e.LSN, ChangedAt: e.ChangedAt, SentAt: e.SentAt}
-		if s.state.addCut(c) {
-			s.newCuts = append(s.newCuts, c)
+		if e.needsRowBefore() {
+			s.needy = append(s.needy, e)
 		}
+		s.link(e)
+		changes = append(changes, e)
 	}
-	s.events = slices.DeleteFunc(s.events, func(e *event) bool { return e.Op == opTruncate })
+	s.events = changes
+}
+
+func (s *settlement) takeCut(e *event) {
+	c := cut{Snapshot: e.endsSnapshot, LSN: e.LSN, ChangedAt: e.ChangedAt, SentAt: e.SentAt}
+	if s.state.addCut(c) {
+		s.newCuts = append(s.newCuts, c)
+	}
 }
 
 // filterOf selects the stored rows that have the keys of some events.
@@ -253,12 +265,19 @@ func (s *settlement) rowsOf(ctx context.Context, from []arrow.RecordBatch, event
 	}
 	defer stamps.Release()
 	refs, width := make([]batch.Ref, len(events)), s.layout.values.NumFields()
+	var gapped []int
+	for i, e := range events {
+		refs[i] = e.row
+		if e.gaps != nil {
+			gapped = append(gapped, i)
+		}
+	}
 	return batch.Build(s.rowSchema(), len(events), func(column int) (arrow.Array, error) {
 		if column >= width {
 			return batch.Retained(stamps.Column(column - width)), nil
 		}
-		for i, e := range events {
-			refs[i] = e.cell(column)
+		for _, i := range gapped {
+			refs[i] = events[i].cell(column)
 		}
 		return batch.Gather(ctx, batch.Column(from, column), refs)
 	})
@@ -287,7 +306,7 @@ func (s *settlement) stampsOf(ctx context.Context, events []*event) (arrow.Recor
 func (s *settlement) eachBatchOf(
 	ctx context.Context, from []arrow.RecordBatch, events []*event, visit func(arrow.RecordBatch) error,
 ) error {
-	for some := range slices.Chunk(events, 32<<10) {
+	for some := range slices.Chunk(events, 8<<10) {
 		rec, err := s.rowsOf(ctx, from, some)
 		if err != nil {
 			return err
