@@ -50,7 +50,13 @@ type Appender[T any] struct {
 
 	stop    context.CancelFunc
 	stopped chan struct{}
-	scratch sync.Pool // of *[]T
+	scratch sync.Pool // of *copies[T]
+}
+
+// copies are the rows of one call. They are pooled, so that a call allocates nothing.
+type copies[T any] struct {
+	rows []T
+	structs.Detached
 }
 
 // NewAppender starts an appender, which works in the background until it is closed. The end
@@ -116,23 +122,22 @@ func (a *Appender[T]) add(ctx context.Context, rows []T) (end int64, err error) 
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	own, _ := a.scratch.Get().(*[]T)
+	own, _ := a.scratch.Get().(*copies[T])
 	if own == nil {
-		own = new([]T)
+		own = &copies[T]{}
 	}
-	*own = append(*own, rows...)
+	own.rows = append(own.rows[:0], rows...)
 	defer func() {
-		clear(*own)
-		*own = (*own)[:0]
+		clear(own.rows)
 		a.scratch.Put(own)
 	}()
-	found := a.detacher.Detach(*own)
-	if found.Doubtful {
-		if err := checkStorable(ctx, *own); err != nil {
+	a.detacher.Detach(own.rows, &own.Detached)
+	if own.Doubtful {
+		if err := checkStorable(ctx, own.rows); err != nil {
 			return 0, fmt.Errorf("pipeline: appender %q: %w", a.cfg.Stage.Name, err)
 		}
 	}
-	return a.buffer.add(ctx, *own, found.Bytes)
+	return a.buffer.add(ctx, own.rows, own.Bytes)
 }
 
 func checkStorable[T any](ctx context.Context, rows []T) error {

@@ -30,13 +30,12 @@ func NewDetacher[T any]() Detacher[T] {
 	return Detacher[T]{int64(t.Size()), detacherOf(t, "")}
 }
 
-// Detach changes rows in place.
-func (d Detacher[T]) Detach(rows []T) Detached {
-	found := &Detached{Bytes: d.size * int64(len(rows))}
+// Detach changes rows in place, and describes them in found.
+func (d Detacher[T]) Detach(rows []T, found *Detached) {
+	*found = Detached{Bytes: d.size * int64(len(rows))}
 	for i := 0; i < len(rows) && d.detach != nil; i++ {
 		d.detach(reflect.ValueOf(&rows[i]).Elem(), found)
 	}
-	return *found
 }
 
 func detacherOf(t reflect.Type, option string) detachFunc {

@@ -26,13 +26,14 @@ type Container struct {
 	Type *Type
 
 	in    *bufio.Reader
+	buf   bytes.Buffer
 	sync  [16]byte
 	codec ocf.Codec // nil if blocks are not compressed
 }
 
 // OpenContainer reads a file's header. The caller closes the container.
 func OpenContainer(file io.Reader) (*Container, error) {
-	c := &Container{in: bufio.NewReader(file)}
+	c := &Container{in: bufio.NewReaderSize(file, 256<<10)}
 	meta, err := c.header()
 	if err != nil {
 		return nil, err
@@ -99,17 +100,19 @@ func (c *Container) header() (map[string][]byte, error) {
 func (c *Container) entries(n int64, meta map[string][]byte) error {
 	for range n {
 		key, keyErr := c.bytes()
+		name := string(key)
 		value, valueErr := c.bytes()
 		if err := errors.Join(keyErr, valueErr); err != nil {
 			return errDamaged
 		}
-		if name := string(key); name == "avro.schema" || name == "avro.codec" {
-			meta[name] = value
+		if name == "avro.schema" || name == "avro.codec" {
+			meta[name] = bytes.Clone(value)
 		}
 	}
 	return nil
 }
 
+// bytes lends what follows a length, until the next call.
 func (c *Container) bytes() ([]byte, error) {
 	size, err := binary.ReadVarint(c.in)
 	switch {
@@ -118,14 +121,14 @@ func (c *Container) bytes() ([]byte, error) {
 	case size > maxBlockBytes:
 		return nil, fmt.Errorf("it has a block that is larger than the limit of %d MiB", maxBlockBytes>>20)
 	}
-	var data bytes.Buffer // It grows with what is really there.
-	if _, err := io.CopyN(&data, c.in, size); err != nil {
+	c.buf.Reset() // It grows with what is really there.
+	if _, err := io.CopyN(&c.buf, c.in, size); err != nil {
 		return nil, errDamaged
 	}
-	return data.Bytes(), nil
+	return c.buf.Bytes(), nil
 }
 
-// Next returns the next block and the number of its records, or io.EOF. If it has no more
+// Next lends the next block and the number of its records, or io.EOF. If it has no more
 // than skip of them, it is not decompressed, and data is nil.
 func (c *Container) Next(skip int64) (records int64, data []byte, err error) {
 	if records, err = binary.ReadVarint(c.in); errors.Is(err, io.EOF) {

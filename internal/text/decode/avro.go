@@ -90,8 +90,8 @@ func (r *Rows) avro(t *avrodata.Type, from *avrodata.Reader) error {
 		case c == nil || !c.addAvro(field, from):
 			err = r.avroAsJSON(c, t.Fields[i].Name, field, from)
 		}
-		if err := cmp.Or(from.Err, err); err != nil {
-			return err
+		if from.Err != nil || err != nil {
+			return cmp.Or(from.Err, err)
 		}
 	}
 	return r.root.closeStruct()
