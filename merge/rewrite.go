@@ -1,12 +1,10 @@
 package merge
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
@@ -36,6 +34,10 @@ func (a *attempt) rewrite(ctx context.Context, w *write.Writer, c change, edited
 	if err != nil {
 		return err
 	}
+	unchanged, err := a.unchanged(ctx, c, edited, inPlace)
+	if err != nil {
+		return err
+	}
 	p, err := a.view.Open(c.File)
 	if err != nil {
 		return err
@@ -51,6 +53,7 @@ func (a *attempt) rewrite(ctx context.Context, w *write.Writer, c change, edited
 		from, _ := slices.BinarySearchFunc(inPlace, p.Starts[g], byPosition)
 		to, _ := slices.BinarySearchFunc(inPlace, p.Starts[g+1], byPosition)
 		r := groupRewrite{attempt: a, file: p, group: g, schema: schema, edited: edited, inPlace: inPlace[from:to]}
+		r.unchanged = unchanged
 		return r.columns(ctx, c)
 	})
 }
@@ -94,6 +97,8 @@ type groupRewrite struct {
 	schema  *iceberg.Schema
 	edited  arrow.RecordBatch
 	inPlace []placement
+
+	unchanged []int // columns
 }
 
 // columns returns the group's new columns, with nil for those that stay the same.
@@ -115,7 +120,7 @@ func (r *groupRewrite) columns(ctx context.Context, c change) ([]arrow.Array, er
 
 	columns := make([]arrow.Array, r.schema.NumFields())
 	for i := range columns {
-		if sameRows && !r.mayChange(i) {
+		if sameRows && slices.Contains(r.unchanged, i) {
 			continue
 		}
 		var err error
@@ -125,17 +130,6 @@ func (r *groupRewrite) columns(ctx context.Context, c change) ([]arrow.Array, er
 		}
 	}
 	return columns, nil
-}
-
-// mayChange reports whether an edit can change a column.
-func (r *groupRewrite) mayChange(column int) bool {
-	if column >= r.table.NumFields() { // row lineage
-		return true
-	}
-	if r.cfg.keepsHistory() {
-		return column == r.validTo || column == r.current
-	}
-	return slices.Contains(r.values, column) || slices.Contains(r.version, column)
 }
 
 func (r *groupRewrite) column(ctx context.Context, i int, refs []batch.Ref, sameRows bool) (arrow.Array, error) {
@@ -154,28 +148,4 @@ func (r *groupRewrite) column(ctx context.Context, i int, refs []batch.Ref, same
 		return nil, nil
 	}
 	return batch.Gather(ctx, sources, refs)
-}
-
-// identical reports whether two values of one type are stored the same. It says no
-// for nested values, which are never copied anyway.
-func identical(x arrow.Array, i int, y arrow.Array, j int) bool {
-	if x.IsNull(i) || y.IsNull(j) {
-		return x.IsNull(i) && y.IsNull(j)
-	}
-	switch a := x.(type) {
-	case array.ExtensionArray:
-		return identical(a.Storage(), i, y.(array.ExtensionArray).Storage(), j)
-	case *array.Boolean:
-		return a.Value(i) == y.(*array.Boolean).Value(j)
-	case *array.String:
-		return a.Value(i) == y.(*array.String).Value(j)
-	case *array.Binary:
-		return bytes.Equal(a.Value(i), y.(*array.Binary).Value(j))
-	}
-	fixed, ok := x.DataType().(arrow.FixedWidthDataType)
-	if !ok {
-		return false
-	}
-	width := fixed.Bytes()
-	return bytes.Equal(batch.FixedBytes(x, width)[i*width:][:width], batch.FixedBytes(y, width)[j*width:][:width])
 }

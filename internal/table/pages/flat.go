@@ -79,7 +79,7 @@ func knowsAll[Encoding ~int64](encodings []Encoding) bool {
 	return !slices.ContainsFunc(encodings, isUnknown)
 }
 
-// Close ends the use of f, which may be nil.
+// Close ends the use of f, which may be nil, and lets others have its buffers. It need not be called.
 func (f *Flat) Close() {
 	if f != nil {
 		scratchPool.Put(f.scratch)

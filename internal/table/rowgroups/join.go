@@ -159,9 +159,15 @@ func (j *joiner) each(ctx context.Context, n int, job func(i int) error) error {
 	return ctx.Err()
 }
 
+// maxPooled bounds the columns whose buffers outlive a read. Those in a pool count as live
+// for another collection, and so let the heap grow.
+const maxPooled = 32
+
 func (j *joiner) close() {
-	for _, s := range j.strands {
-		s.flat.Close()
+	for i, s := range j.strands {
+		if i < maxPooled {
+			s.flat.Close()
+		}
 		if s.arrow != nil {
 			s.arrow.Release()
 		}
