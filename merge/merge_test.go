@@ -199,6 +199,24 @@ func TestOnlyFilesWithAChangedRowAreTouched(t *testing.T) {
 	})
 }
 
+func TestAFewEditsOfALargeFileKeepEachChange(t *testing.T) {
+	type wide struct {
+		item
+		First, Last, Never *string
+	}
+	everyMode(t, func(f fixture) {
+		want := make([]wide, 1000)
+		for i := range want {
+			want[i] = wide{item{int64(i), "a", 1}, new("x"), new("y"), new("z")}
+		}
+		table := tableOf(f, nil, want...)
+		want[10].First, want[990].Last = new("changed"), nil
+		want[10].Version, want[500].Version, want[990].Version = 2, 2, 2
+		mustMerge(f, table, byVersion, want[990], want[500], want[10])
+		medalliontest.AssertTable(f.T, table, want...)
+	})
+}
+
 func TestLostIndexIsRebuiltAndKeyBoundsSkipFiles(t *testing.T) {
 	f := newFixture(t, merge.MergeOnRead)
 	table := tableOf(f, []string{"value"}, item{1, "a", 1}, item{3, "a", 1}, item{100, "b", 1})

@@ -49,12 +49,12 @@ func (t topic) Read(ctx context.Context) (array.RecordReader, error) {
 	}), nil
 }
 
-func (t topic) send(ctx context.Context, batches chan<- arrow.RecordBatch) error {
+func (t topic) send(ctx context.Context, batches chan<- arrow.RecordBatch) (err error) {
 	file, err := os.Open(string(t))
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { err = errors.Join(err, file.Close()) }()
 	block, other := make([]byte, blockBytes), make([]byte, blockBytes)
 	for at, offset := int64(0), int64(0); ; block, other = other, block {
 		n, err := file.ReadAt(block, at)

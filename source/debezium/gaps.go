@@ -195,7 +195,7 @@ func (f filler) recallMoves(ctx context.Context) error {
 	if len(f.state.Moves) == 0 {
 		return nil
 	}
-	rows, err := decode.New(f.layout.values, decode.Options{Exact: true})
+	rows, err := decode.New(f.layout.values, exactly)
 	if err != nil {
 		return err
 	}

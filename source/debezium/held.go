@@ -84,7 +84,7 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 	if len(s.state.Held) == 0 || !s.canHold() {
 		return nil
 	}
-	rows, err := decode.New(s.layout.values, decode.Options{Exact: true})
+	rows, err := decode.New(s.layout.values, exactly)
 	if err != nil {
 		return err
 	}

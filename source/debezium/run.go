@@ -19,6 +19,8 @@ import (
 // runRecords is small enough for a batch to keep several cores busy.
 const runRecords = 1024
 
+var exactly = decode.Options{Exact: true}
+
 // A run is some records in a row that have one plan. Runs are decoded side by side, so one
 // changes nothing but itself.
 type run struct {
@@ -59,7 +61,7 @@ func (r *run) decode(ctx context.Context) error {
 	r.noteLongs(own)
 	r.findGaps(v, own, events)
 
-	r.values, err = conform.Rows(ctx, own, r.layout.values, decode.Options{Exact: true}, func(row int, reason error) error {
+	r.values, err = conform.Rows(ctx, own, r.layout.values, exactly, func(row int, reason error) error {
 		r.faults[parsed[row]] = reason
 		parsed[row] = -1
 		return nil
