@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/medallion/medallion/internal/text/decode"
+	"github.com/medallion/medallion/internal/text/hints"
 	"github.com/medallion/medallion/internal/text/textfile"
 )
 
@@ -45,6 +46,9 @@ func (in *input) infer(ctx context.Context, cfg textfile.Config, inference *deco
 		}
 		if err != nil {
 			return err
+		}
+		if !types && hints.From(ctx).Fails && inference.HasAllGiven() {
+			break
 		}
 	}
 	return nil

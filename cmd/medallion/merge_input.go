@@ -56,7 +56,7 @@ func (c *mergeCommand) read(ctx context.Context, l *lake.Lake, table *lake.Table
 		}
 		cfg.Schema = arrow.NewSchema(fields, nil)
 	}
-	ctx = hints.With(ctx, hints.Hints{Columns: c.expected(), OnFile: in.begin})
+	ctx = hints.With(ctx, hints.Hints{Columns: c.expected(), Fails: true, OnFile: in.begin})
 	in.RecordReader, err = source.ReadFiles(ctx, paths, cfg)
 	return in, err
 }

@@ -156,3 +156,21 @@ func TestProgressRedrawsOneLine(t *testing.T) {
 	drawn := strings.NewReplacer("\x1b[?7l", "", "\x1b[?7h", "").Replace(out.String())
 	assert.Equal(t, []string{"", "read  7 rows", "write " + half + "  50%", ""}, strings.Split(drawn, "\r\x1b[K"))
 }
+
+func TestALateFieldOfALongFileIsNotPassedOver(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "lake")
+	mergeJSON(t, "--lake", dir, inputFile(t, "a.csv", "id,status,version\n1,placed,1\n"))
+
+	early := strings.Repeat(`{"id":2,"version":1}`+"\n", 100_000)
+	mergeJSON(t, "--lake", dir, inputFile(t, "b.jsonl", early+`{"id":1,"status":"paid","version":1}`))
+	whole := strings.Repeat(`{"id":2,"status":"new","version":1}`+"\n", 100_000)
+	_, stderr, _ := cli(t, "merge", "--key", "id", "--lake", dir, "silver.orders",
+		inputFile(t, "c.jsonl", whole+`{"id":3,"note":"late"}`))
+	assert.Contains(t, stderr, `field "note" has no column`)
+
+	type order struct {
+		ID     int64   `arrow:"id"`
+		Status *string `arrow:"status"`
+	}
+	assertMerged(t, dir, order{1, new("paid")}, order{2, nil})
+}

@@ -69,6 +69,10 @@ func (in *Inference) InFile() []string {
 	return names
 }
 
+// HasAllGiven reports whether as many columns as were given have been seen since NextFile:
+// those, unless one is unknown.
+func (in *Inference) HasAllGiven() bool { return len(in.InFile()) >= len(in.given) }
+
 // maxNameBytes bounds the names of all columns together.
 const maxNameBytes = 16 << 20
 

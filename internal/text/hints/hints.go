@@ -9,6 +9,10 @@ type Hints struct {
 	// Columns are those that the caller will ask for by name, where no schema gives them.
 	Columns []Column
 
+	// Fails says that any bad record fails the caller. A column that the schema lacks may then
+	// be found as its record is decoded, which spares reading JSON twice.
+	Fails bool
+
 	// OnFile is called before a file's rows are read, with those of the reader's
 	// columns that the file has. It tells an absent column from one of NULLs.
 	OnFile func(path string, columns []string)
