@@ -57,10 +57,10 @@ type column struct {
 	children []*column
 	padding  *padding
 
-	names  *Names          // of a struct's children
-	keys   map[string]*key // the JSON keys that a struct has met, as spelled
-	recent []*key          // those of the last object, in order
-	quiet  bool            // whether its strays go unnoted
+	names   *Names          // of a struct's children
+	keys    map[string]*key // the JSON keys that a struct has met, as spelled
+	opening lead            // from the brace of its last object
+	quiet   bool            // whether its strays go unnoted
 }
 
 // padding counts the bytes that NULLs take in a set of rows. Unlike values they need no
@@ -188,8 +188,12 @@ func (c *column) pad() {
 			child.pad()
 		}
 	}
-	c.data = append(c.data, make([]byte, c.width)...)
 	c.padding.bytes += 4 + max(c.width, 4)
+	if c.width == 8 {
+		c.addBits(0)
+		return
+	}
+	c.data = append(c.data, make([]byte, c.width)...)
 	c.close()
 }
 

@@ -3,21 +3,7 @@ package decode
 import (
 	"errors"
 	"fmt"
-	"strings"
 )
-
-// maxKeys bounds the spellings that a struct remembers, and maxKeyBytes each.
-const (
-	maxKeys     = 1024
-	maxKeyBytes = 256
-)
-
-// A key is a member's name as some record spelled it.
-type key struct {
-	spelled string  // from its opening quote to its colon
-	child   *column // nil if it has no column
-	path    string  // if it has none
-}
 
 // A parser reads JSON values into columns.
 type parser struct {
@@ -25,6 +11,9 @@ type parser struct {
 	style  style
 	strict bool
 	strays []Stray // of the record at hand
+
+	page *page // of the text at hand
+	own  *page // nil until it is needed
 }
 
 // start readies a scanner for a record, which must be an object.
@@ -43,15 +32,29 @@ func (p *parser) record(root *column, record []byte) error {
 	if err := p.start(record); err != nil {
 		return err
 	}
+	p.turnPage()
 	if err := p.object(root); err != nil {
 		return err
 	}
 	return p.end()
 }
 
+func (p *parser) turnPage() {
+	if len(p.text) > maxPageText {
+		p.page = &blank
+		return
+	}
+	if p.own == nil {
+		p.own = new(page)
+	}
+	p.page = p.own
+	p.page.fill(p.text)
+}
+
 // cell reads a nested value that a CSV cell holds as JSON.
 func (p *parser) cell(c *column, text []byte) error {
 	p.reset(text)
+	p.turnPage()
 	if err := p.value(c); err != nil {
 		return fmt.Errorf("the JSON in column %q: %w", c.path, err)
 	}
@@ -71,12 +74,8 @@ func (p *parser) value(c *column) error {
 			return err
 		}
 		return c.addText(text, &p.style)
-	case c.kind == kindInt && c.width == 8:
-		if value, n := natural(p.text[p.at:]); n > 0 {
-			p.at += n
-			c.addBits(value)
-			return nil
-		}
+	case first == 'n' && p.accept("null"):
+		return c.addNull()
 	case first == '{' && c.kind == kindStruct:
 		return p.object(c)
 	case first == '{' && c.kind == kindDecimal: // So Connect and Confluent's Protobuf have it.
@@ -90,86 +89,10 @@ func (p *parser) value(c *column) error {
 	switch {
 	case err != nil:
 		return err
-	case text[0] == 'n':
-		return c.addNull()
 	case c.kind == kindBinary || c.kind == kindFixed || c.kind == kindTime || c.kind == kindUUID:
 		return c.bad(text, errors.New("is not a string"))
 	}
 	return c.addText(text, &p.style)
-}
-
-func (p *parser) object(c *column) error {
-	more, err := p.open('}')
-	for i := 0; more; i++ {
-		var k *key
-		if i < len(c.recent) && p.accept(c.recent[i].spelled) { // Records mostly repeat their keys in order.
-			k = c.recent[i]
-		} else if k, err = p.member(c, i); err != nil {
-			return err
-		}
-		switch {
-		case k.child == nil && c.quiet:
-			_, err = p.skip()
-		case k.child == nil:
-			err = p.stray(k.path)
-		case k.child.n > c.n:
-			return fmt.Errorf("column %q is given twice", k.child.path)
-		default:
-			err = p.value(k.child)
-		}
-		if err != nil {
-			return err
-		}
-		more, err = p.next('}')
-	}
-	if err != nil {
-		return err
-	}
-	return c.closeStruct()
-}
-
-// stray passes over a value that has no column, and notes it unless it is null.
-func (p *parser) stray(path string) error {
-	text, err := p.skip()
-	if err == nil && text[0] != 'n' {
-		p.strays = append(p.strays, Stray{Path: path, Value: text, IsJSON: true})
-	}
-	return err
-}
-
-// member reads the ith key of an object, and remembers it.
-func (p *parser) member(c *column, i int) (*key, error) {
-	p.peek()
-	start := p.at
-	if i < len(c.recent) && p.accept(c.recent[i].spelled) {
-		return c.recent[i], nil
-	}
-	name, err := p.key()
-	if err != nil {
-		return nil, err
-	}
-	k := c.keys[string(p.text[start:p.at])]
-	if k == nil {
-		k = &key{}
-		if at := c.names.Find(view(name)); at >= 0 {
-			k.child = c.children[at]
-		} else if p.strict {
-			return nil, fmt.Errorf("field %q has no column", excerpt(name))
-		} else {
-			k.path = strings.TrimPrefix(c.path+".", ".") + string(name)
-		}
-		if len(c.keys) >= maxKeys || p.at-start > maxKeyBytes {
-			return k, nil
-		}
-		k.spelled = string(p.text[start:p.at])
-		c.keys[k.spelled] = k
-	}
-	if i < len(c.recent) {
-		c.recent[i] = k
-	} else if i == len(c.recent) && i < maxKeys {
-		c.recent = append(c.recent, k)
-	}
-	return k, nil
 }
 
 // array reads a list, or a map in the form of a list of entries.

@@ -10,12 +10,16 @@ import (
 // The lowest and the highest bit of each of eight bytes.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
+// specials has its lowest bit in the first quote, backslash or control character of a word.
+func specials(v uint64) uint64 {
+	return ((v ^ ones*'"' - ones) | (v ^ ones*'\\' - ones) | (v - ones*' ')) &^ v & highs
+}
+
 // special returns the position of the first quote, backslash or control
 // character from at on, or len(text).
 func special(text []byte, at int) int {
 	for ; at+8 <= len(text); at += 8 {
-		v := binary.LittleEndian.Uint64(text[at:])
-		if found := ((v ^ ones*'"' - ones) | (v ^ ones*'\\' - ones) | (v - ones*' ')) &^ v & highs; found != 0 {
+		if found := specials(binary.LittleEndian.Uint64(text[at:])); found != 0 {
 			return at + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -37,23 +41,4 @@ func valueOfDigits(word uint64, n int) uint64 {
 	v = (v*10 + v>>8) & 0x00FF00FF00FF00FF
 	v = (v*100 + v>>16) & 0x0000FFFF0000FFFF
 	return (v*10000 + v>>32) & 0xFFFFFFFF
-}
-
-var wordScales = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
-
-// natural reads a JSON number of nothing but 1 to 18 digits, which must begin text. For any
-// other, and near the end of text, n is 0.
-func natural(text []byte) (value uint64, n int) {
-	for count := 8; count == 8; n += count {
-		if n+8 > len(text) {
-			return 0, 0
-		}
-		word := binary.LittleEndian.Uint64(text[n:])
-		count = leadingDigits(word)
-		value = value*wordScales[count] + valueOfDigits(word, count)
-	}
-	if n > 18 || text[n] == '.' || text[n]|0x20 == 'e' || text[0] == '0' && n > 1 {
-		return 0, 0
-	}
-	return value, n
 }
