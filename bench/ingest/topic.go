@@ -25,7 +25,10 @@ var topicSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "payload", Type: arrow.BinaryTypes.Binary},
 }, nil)
 
-const blockBytes = 8 << 20
+const (
+	blockBytes     = 8 << 20
+	leastLineBytes = 300
+)
 
 // Read reads one block ahead, as a consumer does. A batch is valid until the next.
 func (t topic) Read(ctx context.Context) (array.RecordReader, error) {
@@ -78,7 +81,8 @@ func (t topic) send(ctx context.Context, batches chan<- arrow.RecordBatch) (err 
 
 // recordsOf borrows some whole lines, the first of which has an offset.
 func recordsOf(lines []byte, offset int64) arrow.RecordBatch {
-	ends, offsets := []int32{0}, []int64{}
+	room := len(lines) / leastLineBytes
+	ends, offsets := make([]int32, 1, room+1), make([]int64, 0, room)
 	for line := range bytes.Lines(lines) {
 		ends = append(ends, ends[len(offsets)]+int32(len(line)))
 		offsets = append(offsets, offset+int64(len(offsets)))

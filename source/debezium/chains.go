@@ -15,7 +15,8 @@ type chains struct {
 
 	// slots are a table of open addressing, with each key's number plus one. A map would hash
 	// the hashes again, and take six times the memory.
-	slots []int32
+	slots  []int32
+	unused int32 // what warm has read, so that it is compiled
 }
 
 func newChains(events int) chains {
@@ -38,6 +39,15 @@ func (c *chains) slot(key rowkey.Hash) *int32 {
 		if slot := &c.slots[at&uint64(len(c.slots)-1)]; *slot == 0 || c.keys[*slot-1] == key {
 			return slot
 		}
+	}
+}
+
+const warmEvents = 64
+
+// warm brings the slots of some events into the processor's cache, all at once.
+func (c *chains) warm(events []*event) {
+	for _, e := range events {
+		c.unused |= c.slots[e.key.Lo&uint64(len(c.slots)-1)]
 	}
 }
 
@@ -68,11 +78,11 @@ func (c *chains) number(key rowkey.Hash) int {
 func (c *chains) link(e *event) {
 	n := c.number(e.key)
 	place := &c.last[n]
-	for *place != nil && (*place).Offset > e.Offset {
+	for *place != nil && (*place).offset > e.offset {
 		place = &(*place).previous
 	}
 	e.previous = *place
-	if before := e.previous; before != nil && before.Offset == e.Offset && before.LSN == e.LSN {
+	if before := e.previous; before != nil && before.offset == e.offset && before.lsn == e.lsn {
 		c.replaced++
 		e.previous = before.previous
 	}

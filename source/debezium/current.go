@@ -36,12 +36,14 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 		if err := s.eachChange(ctx, winners, yield); err != nil && !errors.Is(err, errStopped) {
 			yield(nil, err)
 		}
+		winners = nil
+		s.forget() // The merge has its own copies to write.
 	})
 	defer rows.Release()
 	stats, err := pipeline.Merge(merge.Config{
 		Key:            s.cfg.Key,
 		Version:        []string{offsetColumn},
-		Deletes:        merge.Deletes{Column: opColumn, Value: opDelete},
+		Deletes:        merge.Deletes{Column: opColumn, Value: opDelete.String()},
 		DeleteWinsTies: len(s.newCuts) > 0,
 	})(ctx, s.tx, rows)
 	if err == nil && stats.Stale > 0 && !s.expectsOlder() {
@@ -53,7 +55,8 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 
 // winners returns the last event of each key, unless the target has a later one or has
 // removed it. A key without one is left as if it had no events.
-func (s *settlement) winners() (winners []*event, err error) {
+func (s *settlement) winners() ([]*event, error) {
+	winners := make([]*event, 0, len(s.last))
 	for key, last := range s.last {
 		for e := last; e != nil; e = e.previous {
 			if !e.stored && e != last {
@@ -66,7 +69,7 @@ func (s *settlement) winners() (winners []*event, err error) {
 			return nil, errOffsets
 		case last.stored:
 			s.last[key] = nil
-		case s.state.removes(&last.stamp):
+		case s.state.removes(last):
 			s.stats.Stale++
 			s.last[key] = nil
 		default:
@@ -91,9 +94,9 @@ func (s *settlement) eachChange(
 		return err
 	}
 	return s.eachUntouched(ctx, func(values arrow.RecordBatch, rows []*event) error {
-		rows = slices.DeleteFunc(rows, func(e *event) bool { return !s.state.removes(&e.stamp) })
+		rows = slices.DeleteFunc(rows, func(e *event) bool { return !s.state.removes(e) })
 		for _, e := range rows {
-			e.Op = opDelete
+			e.op = opDelete
 		}
 		return s.eachBatchOf(ctx, []arrow.RecordBatch{values}, rows, emit)
 	})

@@ -105,12 +105,14 @@ type mirror struct {
 	types map[string]column
 	seat  *part.Seat
 
+	room []record // for the runs of one batch after another
+
 	// The attempt at hand.
-	state  state
-	layout *layout // nil until the first batch
-	events []*event
-	raw    []rawRows
-	given  int32 // how many batches the step has made
+	state   state
+	layout  *layout   // nil until the first batch
+	decoded [][]event // by run
+	raw     []rawRows
+	given   int32 // how many batches the step has made
 }
 
 func wrap(err error) error {

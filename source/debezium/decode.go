@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -36,6 +37,8 @@ func (m *mirror) Process(ctx context.Context, in arrow.RecordBatch) (arrow.Recor
 	if err != nil {
 		return nil, wrap(err)
 	}
+	m.room = slices.Grow(m.room[:0], int(in.NumRows()))[:in.NumRows()]
+	defer clear(m.room)
 	for row := range int(in.NumRows()) {
 		if err := d.add(ctx, row); err != nil {
 			return nil, wrap(err)
@@ -53,8 +56,9 @@ type decoding struct {
 	partitions     *array.Int32
 	offsets        *array.Int64
 
-	runs []*run
-	last *run
+	runs  []*run
+	last  *run
+	added int // how many records the runs have
 
 	made int32   // the rows of values so far
 	kept []int32 // the records that may yet be rejected
@@ -77,7 +81,7 @@ func (m *mirror) newDecoding(ctx context.Context, in arrow.RecordBatch) (_ *deco
 	return d, nil
 }
 
-// wants reports whether a record is an event of the mirror's table. A tombstone is none.
+// wants reports whether a record is of the mirror's topic.
 func (d *decoding) wants(row int) (bool, error) {
 	topic := d.topic(row)
 	switch {
@@ -88,7 +92,7 @@ func (d *decoding) wants(row int) (bool, error) {
 	case d.state.Topic != string(topic):
 		return false, fmt.Errorf("the target mirrors the topic %q, and the source has %q; set Topic", d.state.Topic, topic)
 	}
-	return len(d.payload(row)) > 0, nil
+	return true, nil
 }
 
 func (d *decoding) add(ctx context.Context, row int) (err error) {
@@ -96,6 +100,9 @@ func (d *decoding) add(ctx context.Context, row int) (err error) {
 		return err
 	}
 	message := decode.Message{Body: d.payload(row)}
+	if len(message.Body) == 0 { // It is a tombstone.
+		return nil
+	}
 	if format := decode.Format(d.cfg.Format); format.Framed() {
 		if message, err = format.Open(ctx, message.Body); err != nil {
 			return d.reject(ctx, row, err)
@@ -111,11 +118,11 @@ func (d *decoding) add(ctx context.Context, row int) (err error) {
 		return d.reject(ctx, row, p.err)
 	}
 	if d.last == nil || d.last.plan != p || len(d.last.records) == runRecords {
-		d.last = &run{plan: p, layout: d.layout}
+		d.last = &run{plan: p, layout: d.layout, records: d.room[d.added:d.added]}
 		d.runs = append(d.runs, d.last)
 	}
-	d.last.records = append(d.last.records, row)
-	d.last.envelopes = append(d.last.envelopes, envelope)
+	d.last.records = append(d.last.records, record{row, envelope})
+	d.added++
 	return nil
 }
 
@@ -148,8 +155,9 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 		return r.err
 	}
 	replaying := d.seat.Attempt().Replaying()
-	for i, record := range r.records {
-		e, reason := &r.events[i], r.faults[i]
+	good := 0
+	for i := range r.records {
+		record, e, reason := r.records[i].row, &r.events[i], r.faults[i]
 		if reason == nil && replaying && d.mayRevive(e, record) {
 			reason = errForgotten
 		}
@@ -160,11 +168,11 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 			continue
 		}
 		e.row = batch.Ref{Source: d.given, Row: d.made + e.row.Row}
-		e.partition, e.Offset = d.partitions.Value(record), d.offsets.Value(record)
+		e.partition, e.offset = d.partitions.Value(record), d.offsets.Value(record)
 		if replaying {
 			d.state.Letters.remove(d.placeOf(record))
 		}
-		e.movesKey = e.Op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
+		e.movesKey = e.op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
 		if e.needsRowBefore() {
 			e.pastLetter = d.state.Letters.endBefore(d.placeOf(record))
 		}
@@ -172,15 +180,19 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 			e.raw = batch.Ref{Source: int32(len(d.raw)), Row: int32(len(d.kept))}
 			d.kept = append(d.kept, int32(record))
 		}
-		d.events = append(d.events, e)
+		if good < i {
+			r.events[good] = *e
+		}
+		good++
 	}
+	d.decoded = append(d.decoded, r.events[:good])
 	d.made += int32(r.values.NumRows())
 	return nil
 }
 
 // mayRevive reports whether a replayed event may be older than a forgotten delete of its key.
 func (d *decoding) mayRevive(e *event, record int) bool {
-	makesRow := e.Op != opDelete && e.Op != opTruncate
+	makesRow := e.op != opDelete && e.op != opTruncate
 	return makesRow && d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
 }
 
@@ -208,7 +220,7 @@ func (d *decoding) finish(ctx context.Context) (arrow.RecordBatch, error) {
 	defer batch.Release(pieces)
 	err := parallel.For(ctx, len(d.runs), func(ctx context.Context, i int) error {
 		r := d.runs[i]
-		r.err = r.decode(ctx)
+		r.err = r.decode(compute.WithAllocator(ctx, batch.Recycler))
 		pieces[i] = r.values
 		return nil
 	})

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -19,22 +18,53 @@ import (
 	"github.com/medallion/medallion/internal/rows/rowkey"
 )
 
-// The values of op.
+// An op is the kind of an event, by its letter.
+type op byte
+
 const (
-	opCreate   = "c"
-	opRead     = "r"
-	opUpdate   = "u"
-	opDelete   = "d"
-	opTruncate = "t"
+	opCreate   op = 'c'
+	opRead     op = 'r'
+	opUpdate   op = 'u'
+	opDelete   op = 'd'
+	opTruncate op = 't'
 )
 
-var ops = []string{opCreate, opRead, opUpdate, opDelete, opTruncate}
+// opOf returns 0 for text that names none.
+func opOf(text string) op {
+	if len(text) == 1 && slices.Contains([]op{opCreate, opRead, opUpdate, opDelete, opTruncate}, op(text[0])) {
+		return op(text[0])
+	}
+	return 0
+}
 
-// An event is one change, or a stored row that stands for an earlier one.
+func (o op) String() string { return string([]byte{byte(o)}) }
+
+func (o op) MarshalText() ([]byte, error) { return []byte{byte(o)}, nil }
+
+func (o *op) UnmarshalText(text []byte) error {
+	if *o = opOf(string(text)); *o == 0 {
+		return fmt.Errorf("%.40q is no op", text)
+	}
+	return nil
+}
+
+// An event is one change, or a stored row that stands for an earlier one. A commit has many, so
+// it is small, and the garbage collector need read no further than its first two fields.
 type event struct {
-	version
-	row batch.Ref // among the batches of values
+	previous *event // of the same key
+	*gaps           // nil for most
+
 	key rowkey.Hash
+	row batch.Ref // among the batches of values
+
+	// What its [version] says.
+	offset, lsn       int64
+	changedAt, sentAt micros
+	snapshot          int64  // if inSnapshot
+	validTo           micros // if ended
+	op                op
+	inSnapshot, ended bool
+	current           bool
 
 	partition    int32
 	commit       int64
@@ -42,11 +72,8 @@ type event struct {
 	endsSnapshot bool
 	movesKey     bool // whether it is the delete of a key that has changed
 	suspect      bool // whether it seems to have been sent before
-	sifted       bool // whether the search for copies has passed it
+	sifted       bool // whether an earlier commit has found it to be no copy
 	stored       bool
-
-	previous *event // of the same key
-	*gaps           // nil for most
 }
 
 // gaps are the columns whose values an event may lack.
@@ -63,7 +90,7 @@ type gaps struct {
 
 func (e *event) mark() mark {
 	key := [2]uint64{e.key.Hi, e.key.Lo}
-	return mark{Commit: e.commit, LSN: e.LSN, Op: e.Op, Key: key, Micros: e.ChangedAt.UnixMicro()}
+	return mark{Commit: e.commit, LSN: e.lsn, Op: e.op, Key: key, Micros: int64(e.changedAt)}
 }
 
 // cell returns where the event's value for a column is.
@@ -88,11 +115,16 @@ type envelopes struct {
 // moments are times that older connectors give only in milliseconds.
 type moments struct{ millis, micros *array.Int64 }
 
-func (m moments) at(row int) time.Time {
-	if m.micros.IsValid(row) {
-		return time.UnixMicro(m.micros.Value(row)).UTC()
+// at reports whether a row has a time, which the state can spell.
+func (m moments) at(row int) (micros, bool) {
+	const endMillis = 253_402_300_800_000 // of the year 9999
+	millis := m.millis.Value(row)
+	known := m.millis.IsValid(row) && millis >= 0 && millis < endMillis
+	if m.micros.IsNull(row) {
+		return micros(1000 * millis), known
 	}
-	return time.UnixMilli(m.millis.Value(row)).UTC()
+	exact := m.micros.Value(row)
+	return micros(exact), known && exact >= 0 && exact < 1000*endMillis
 }
 
 // envelopesOf lends the columns of a batch that a [plan] has made.
@@ -113,24 +145,26 @@ func envelopesOf(rec arrow.RecordBatch) envelopes {
 
 // read fills in what an envelope says of an event, or returns what is wrong with it.
 func (v envelopes) read(row int, e *event) error {
-	op := slices.Index(ops, v.op.Value(row))
+	e.op, e.lsn = opOf(v.op.Value(row)), v.lsn.Value(row)
+	changedAt, hasChangedAt := v.changedAt.at(row)
+	sentAt, hasSentAt := v.sentAt.at(row)
 	switch {
 	case v.op.IsNull(row) || v.connector.IsNull(row):
 		return errNoEnvelope
 	case v.connector.Value(row) != "postgresql":
 		return fmt.Errorf("the event is from the connector %.40q, and only postgresql is known", v.connector.Value(row))
-	case op < 0:
+	case e.op == 0:
 		return fmt.Errorf("the event has the op %.40q, which is no change to a row", v.op.Value(row))
-	case v.lsn.IsNull(row) && ops[op] != opRead, v.changedAt.millis.IsNull(row), v.sentAt.millis.IsNull(row):
-		return errors.New("the event lacks source.lsn, source.ts_ms or ts_ms")
-	case ops[op] != opDelete && ops[op] != opTruncate && v.after.IsNull(row):
+	case v.lsn.IsNull(row) && e.op != opRead, !hasChangedAt, !hasSentAt:
+		return errors.New("the event lacks source.lsn, or a time from 1970 to 9999 in source.ts_ms or ts_ms")
+	case e.op != opDelete && e.op != opTruncate && v.after.IsNull(row):
 		return errors.New("the event has no after")
 	}
-	e.Op, e.LSN = ops[op], v.lsn.Value(row)
-	e.ChangedAt, e.SentAt = v.changedAt.at(row), v.sentAt.at(row)
+	e.changedAt, e.sentAt = changedAt, sentAt
 	e.commit = commitIn(v.sequence.Value(row))
-	if snapshot := v.snapshot.Value(row); e.Op == opRead && snapshot != "incremental" {
-		e.Snapshot, e.endsSnapshot = &e.LSN, strings.HasPrefix(snapshot, "last")
+	if e.op == opRead && v.snapshot.Value(row) != "incremental" {
+		e.snapshot, e.inSnapshot = e.lsn, true
+		e.endsSnapshot = strings.HasPrefix(v.snapshot.Value(row), "last")
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 	}
 	for _, e := range slices.Backward(s.events) {
 		if e.movesKey {
-			f.deletes[e.LSN] = e
+			f.deletes[e.lsn] = e
 		}
 	}
 	if err := f.holdAwaiting(); err != nil {
@@ -81,8 +81,8 @@ func (f filler) holdAwaiting() error {
 	if !f.canHold() || len(f.events) == 0 {
 		return nil
 	}
-	now := f.events[len(f.events)-1].SentAt
-	awaits := func(e *event) bool { return !f.fill(e) && e.awaits && now.Sub(e.SentAt) <= moveLife }
+	now := timeOf(f.events[len(f.events)-1].sentAt)
+	awaits := func(e *event) bool { return !f.fill(e) && e.awaits && now.Sub(timeOf(e.sentAt)) <= moveLife }
 	var awaiting []*event
 	for key := range f.last {
 		chain := f.chain(key)
@@ -95,7 +95,7 @@ func (f filler) holdAwaiting() error {
 			f.relink(key, chain[:first])
 		}
 	}
-	return f.hold(awaiting)
+	return f.hold(awaiting, true)
 }
 
 // fill reports whether an event has all of its values.
@@ -141,14 +141,14 @@ func (f filler) takeValues(e *event) bool {
 // A create that has been sent again may find its own row.
 func (f filler) rowBefore(e *event) *event {
 	before := e.known()
-	if e.Op == opCreate && (!e.suspect || before == nil || before.Op == opDelete) {
-		before = f.waiting[e.LSN]
-		if deleted := f.deletes[e.LSN]; deleted != nil && before == nil {
+	if e.op == opCreate && (!e.suspect || before == nil || before.op == opDelete) {
+		before = f.waiting[e.lsn]
+		if deleted := f.deletes[e.lsn]; deleted != nil && before == nil {
 			before = deleted.known()
 		}
-		e.awaits = !e.suspect && !f.hasSeenDelete(e.LSN)
+		e.awaits = !e.suspect && !f.hasSeenDelete(e.lsn)
 	}
-	if before == nil || before.Op == opDelete {
+	if before == nil || before.op == opDelete {
 		return nil
 	}
 	if !f.fill(before) {
@@ -169,8 +169,8 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 	key := f.number(e.key)
 	chain := f.chain(key)
 	at := slices.Index(chain, e)
-	overtakes := func(later *event) bool { return later.stored || later.Op == opDelete }
-	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], overtakes) || f.state.removes(&e.stamp))
+	overtakes := func(later *event) bool { return later.stored || later.op == opDelete }
+	overtaken := !f.cfg.History && (slices.ContainsFunc(chain[at:], overtakes) || f.state.removes(e))
 	f.relink(key, slices.Delete(chain, at, at+1))
 	switch {
 	case e.suspect:
@@ -185,7 +185,7 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 		"an earlier row; replay any earlier letter of its key, or give the database's table REPLICA IDENTITY FULL", column)
 	raw := f.raw[e.raw.Source].NewSlice(int64(e.raw.Row), int64(e.raw.Row)+1)
 	defer raw.Release()
-	f.state.noteLetter(place{Partition: e.partition, Offset: e.Offset, Key: sentKey(raw, 0)})
+	f.state.noteLetter(place{Partition: e.partition, Offset: e.offset, Key: sentKey(raw, 0)})
 	return rejectRecord(origin.Again(ctx, raw), raw, 0, reason)
 }
 
@@ -213,30 +213,30 @@ func (f filler) recallMoves(ctx context.Context) error {
 func (f filler) keepMoves(ctx context.Context) error {
 	created := map[int64]bool{}
 	for _, e := range f.events {
-		if e.Op == opCreate && f.hasSeenDelete(e.LSN) {
-			created[e.LSN] = true
+		if e.op == opCreate && f.hasSeenDelete(e.lsn) {
+			created[e.lsn] = true
 		}
 	}
 	moves := f.state.Moves
 	for _, e := range f.events {
 		before := e.known()
-		_, waits := f.waiting[e.LSN]
-		if f.deletes[e.LSN] != e || created[e.LSN] || waits || e.suspect {
+		_, waits := f.waiting[e.lsn]
+		if f.deletes[e.lsn] != e || created[e.lsn] || waits || e.suspect {
 			continue
 		}
-		if before == nil || before.Op == opDelete || !f.fill(before) {
-			moves = append(moves, move{LSN: e.LSN, SentAt: e.SentAt})
+		if before == nil || before.op == opDelete || !f.fill(before) {
+			moves = append(moves, move{LSN: e.lsn, SentAt: timeOf(e.sentAt)})
 			continue
 		}
 		row, err := f.rowsOf(ctx, f.batches, []*event{before})
 		if err != nil {
 			return err
 		}
-		moves = append(moves, move{LSN: e.LSN, SentAt: e.SentAt, Row: batch.RowJSON(row, 0)})
+		moves = append(moves, move{LSN: e.lsn, SentAt: timeOf(e.sentAt), Row: batch.RowJSON(row, 0)})
 		row.Release()
 	}
 	moves = slices.DeleteFunc(moves, func(m move) bool {
-		return created[m.LSN] || len(f.events) > 0 && f.events[0].SentAt.Sub(m.SentAt) > moveLife
+		return created[m.LSN] || len(f.events) > 0 && timeOf(f.events[0].sentAt).Sub(m.SentAt) > moveLife
 	})
 	f.state.Moves = moves[max(0, len(moves)-maxMoves):]
 	return nil

@@ -2,7 +2,6 @@ package debezium
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/medallion/medallion/internal/rows/rowkey"
 )
@@ -52,8 +51,8 @@ func (g *graves) bury(events ...*event) {
 		return
 	}
 	for _, e := range events {
-		if _, watched := g.Letters[e.partition]; watched && e.Op == opDelete {
-			g.Deletes = append(g.Deletes, grave{e.key, e.partition, e.stamp})
+		if _, watched := g.Letters[e.partition]; watched && e.op == opDelete {
+			g.Deletes = append(g.Deletes, grave{e.key, e.partition, e.stamp()})
 		}
 	}
 	if len(g.Deletes) <= maxGraves {
@@ -66,12 +65,21 @@ func (g *graves) bury(events ...*event) {
 }
 
 // exhume puts the kept deletes back among the events of their keys.
-func (s *settlement) exhume() {
-	s.state.Graves.Deletes = slices.DeleteFunc(s.state.Graves.Deletes, func(g grave) bool {
+func (s *settlement) exhume() error {
+	var rest []grave
+	for _, g := range s.state.Graves.Deletes {
 		last := s.lastOf(g.Key)
-		if last != nil {
-			s.link(&event{version: version{stamp: g.Stamp}, row: last.row, key: g.Key, partition: g.Partition})
+		if last == nil {
+			rest = append(rest, g)
+			continue
 		}
-		return last != nil
-	})
+		e, err := g.Stamp.event()
+		if err != nil {
+			return err
+		}
+		e.row, e.key, e.partition = last.row, g.Key, g.Partition
+		s.link(e)
+	}
+	s.state.Graves.Deletes = rest
+	return nil
 }

@@ -48,11 +48,11 @@ func (s *settlement) canHold() bool {
 	return !a.Repeating() && !a.Replaying()
 }
 
-// hold moves events from the commit to the state.
-func (s *settlement) hold(events []*event) error {
+// hold moves events from the commit to the state. sifted says that they are known to be no copies.
+func (s *settlement) hold(events []*event, sifted bool) error {
 	held := map[*event]bool{}
 	for _, e := range events {
-		h := heldEvent{Stamp: e.stamp, Partition: e.partition, Commit: e.commit, MovesKey: e.movesKey, Sifted: e.sifted}
+		h := heldEvent{Stamp: e.stamp(), Partition: e.partition, Commit: e.commit, MovesKey: e.movesKey, Sifted: sifted}
 		h.PastLetter = e.pastLetter
 		h.Row = batch.RowJSON(s.batches[e.row.Source], int(e.row.Row))
 		if e.gaps != nil {
@@ -101,8 +101,12 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 	}
 	events := make([]*event, len(keys))
 	for row, h := range s.state.Held {
-		e := &event{row: batch.Ref{Source: source, Row: int32(row)}, key: keys[row]}
-		e.stamp, e.partition, e.commit = h.Stamp, h.Partition, h.Commit
+		e, err := h.Stamp.event()
+		if err != nil {
+			return err
+		}
+		e.row, e.key = batch.Ref{Source: source, Row: int32(row)}, keys[row]
+		e.partition, e.commit = h.Partition, h.Commit
 		e.movesKey, e.sifted, e.pastLetter = h.MovesKey, h.Sifted, h.PastLetter
 		if e.gaps, err = s.gapsOf(ctx, h); err != nil {
 			return err

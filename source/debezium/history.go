@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -50,13 +49,13 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 func (s *settlement) dropRepeats(key int) error {
 	type change struct {
 		lsn int64
-		op  string
+		op  op
 	}
 	chain := s.chain(key)
 	seen := map[change]bool{}
 	for _, e := range chain {
 		if e.stored {
-			seen[change{e.LSN, e.Op}] = true
+			seen[change{e.lsn, e.op}] = true
 		}
 	}
 	var kept []*event
@@ -68,17 +67,17 @@ func (s *settlement) dropRepeats(key int) error {
 		switch {
 		case e.stored:
 			kept = append(kept, e)
-		case e.Op == opRead && s.repeats(e, before):
+		case e.op == opRead && s.repeats(e, before):
 			s.stats.Unchanged++
-			if e.Snapshot != nil {
-				before.Snapshot = e.Snapshot
+			if e.inSnapshot {
+				before.snapshot, before.inSnapshot = e.snapshot, true
 			}
-		case e.Op != opRead && seen[change{e.LSN, e.Op}]:
+		case e.op != opRead && seen[change{e.lsn, e.op}]:
 			s.stats.Duplicates++
 		case !s.expectsOlder() && slices.ContainsFunc(chain[i:], func(e *event) bool { return e.stored }):
 			return errOffsets
 		default:
-			seen[change{e.LSN, e.Op}] = true
+			seen[change{e.lsn, e.op}] = true
 			kept = append(kept, e)
 		}
 	}
@@ -89,10 +88,10 @@ func (s *settlement) dropRepeats(key int) error {
 // repeats reports whether a snapshot's row has the values of the version before it, which
 // nothing but the snapshot's own end has removed.
 func (s *settlement) repeats(e, before *event) bool {
-	if before == nil || before.Op == opDelete || before.gaps != nil || before.stored && !before.Current {
+	if before == nil || before.op == opDelete || before.gaps != nil || before.stored && !before.current {
 		return false
 	}
-	if slices.ContainsFunc(s.state.Cuts, func(c cut) bool { return !c.Snapshot && c.removes(&before.stamp) }) {
+	if slices.ContainsFunc(s.state.Cuts, func(c cut) bool { return !c.Snapshot && c.removes(before) }) {
 		return false
 	}
 	encoded := func(e *event) []byte {
@@ -108,17 +107,15 @@ func (s *settlement) repeats(e, before *event) bool {
 
 // date sets when each version of a key begins and ends, and returns those to store.
 func (s *settlement) date(chain []*event) []*event {
-	if len(chain) > 0 && chain[0].Op == opDelete && !chain[0].stored && s.needsValues() {
+	if len(chain) > 0 && chain[0].op == opDelete && !chain[0].stored && s.needsValues() {
 		s.state.Graves.bury(chain[0])
 		return s.date(chain[1:])
 	}
 	for i := 1; i < len(chain); i++ {
 		before, e := chain[i-1], chain[i]
-		if e.ChangedAt.Before(before.ChangedAt) { // A snapshot is dated by the connector's clock.
-			e.ChangedAt = before.ChangedAt
-		}
-		before.end(e.ChangedAt)
-		if e.Op == opDelete && !e.stored {
+		e.changedAt = max(e.changedAt, before.changedAt) // A snapshot is dated by the connector's clock.
+		before.end(e.changedAt)
+		if e.op == opDelete && !e.stored {
 			s.copyValues(e, before)
 		}
 	}
@@ -145,26 +142,24 @@ func (s *settlement) copyValues(e, from *event) {
 }
 
 // end ends a version at a time, unless it has ended before.
-func (e *event) end(at time.Time) {
-	if at.Before(e.ChangedAt) {
-		at = e.ChangedAt
-	}
-	if e.ValidTo == nil || at.Before(*e.ValidTo) {
-		e.ValidTo = &at
+func (e *event) end(at micros) {
+	at = max(at, e.changedAt)
+	if !e.ended || at < e.validTo {
+		e.validTo, e.ended = at, true
 	}
 }
 
 func (s *settlement) applyCuts(e *event) {
 	for _, c := range s.state.Cuts {
 		// An ended version may have been in an earlier snapshot than the last one that had it.
-		if c.removes(&e.stamp) && e.Op != opDelete && (!c.Snapshot || e.ValidTo == nil && !e.inLaterSnapshot(c)) {
-			e.end(c.ChangedAt)
+		if c.removes(e) && e.op != opDelete && (!c.Snapshot || !e.ended && !e.inLaterSnapshot(c)) {
+			e.end(microsOf(c.ChangedAt))
 		}
 	}
-	e.Current = e.ValidTo == nil && e.Op != opDelete
+	e.current = !e.ended && e.op != opDelete
 }
 
-func (e *event) inLaterSnapshot(c cut) bool { return e.Snapshot != nil && *e.Snapshot > c.LSN }
+func (e *event) inLaterSnapshot(c cut) bool { return e.inSnapshot && e.snapshot > c.LSN }
 
 // replace swaps the rows that where selects for versions, and for the other keys' rows as
 // the commit's cuts leave them.

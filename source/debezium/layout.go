@@ -8,47 +8,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/medallion/medallion/internal/rows/batch"
-	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/run/part"
 	"github.com/medallion/medallion/internal/text/avrodata"
 	"github.com/medallion/medallion/internal/text/decode"
-)
-
-// A stamp is what a row of the target has beside the database's columns.
-type stamp struct {
-	Op        string    `arrow:"_op" json:"op"`
-	Offset    int64     `arrow:"_offset" json:"offset"`
-	LSN       int64     `arrow:"_lsn" json:"lsn"`
-	ChangedAt time.Time `arrow:"_changed_at" json:"changed_at"`
-	SentAt    time.Time `arrow:"_sent_at" json:"sent_at"`
-
-	// Snapshot is the lsn of the last snapshot that had the row as it is.
-	Snapshot *int64 `arrow:"_snapshot_lsn" json:"snapshot_lsn,omitempty"`
-}
-
-// A version is the stamp of a row of a history.
-type version struct {
-	stamp
-	ValidTo *time.Time `arrow:"_valid_to"`
-	Current bool       `arrow:"_current"`
-}
-
-const (
-	opColumn     = "_op"
-	offsetColumn = "_offset"
-	lsnColumn    = "_lsn"
-	sentAtColumn = "_sent_at"
-)
-
-// Their fields all have column types.
-var (
-	stampSchema, _   = structs.Schema[stamp]()
-	versionSchema, _ = structs.Schema[version]()
 )
 
 // A layout is the target's columns during one attempt, and the ways to fill them.
@@ -148,7 +114,7 @@ func (m *mirror) planOf(ctx context.Context, message decode.Message) (p *plan, e
 
 // hasSchema tells the converter's wrapping by its first key.
 func hasSchema(record []byte) bool {
-	_, key, _ := bytes.Cut(record, []byte(`"`))
+	key := record[bytes.IndexByte(record, '"')+1:]
 	return bytes.HasPrefix(key, []byte(`schema"`)) || bytes.HasPrefix(key, []byte(`payload"`))
 }
 

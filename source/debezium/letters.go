@@ -95,7 +95,7 @@ func (l *letters) endBefore(record place) int64 {
 
 // known returns the event before e, or nil if a letter lies between them.
 func (e *event) known() *event {
-	if e.previous != nil && e.previous.Offset+1 < e.pastLetter {
+	if e.previous != nil && e.previous.offset+1 < e.pastLetter {
 		return nil
 	}
 	return e.previous

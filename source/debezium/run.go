@@ -21,13 +21,18 @@ const runRecords = 1024
 
 var exactly = decode.Options{Exact: true}
 
+// A record is a row of the source's batch, and its envelope as JSON.
+type record struct {
+	row      int
+	envelope []byte
+}
+
 // A run is some records in a row that have one plan. Runs are decoded side by side, so one
 // changes nothing but itself.
 type run struct {
-	plan      *plan
-	layout    *layout
-	records   []int // among the rows of the source's batch
-	envelopes [][]byte
+	plan    *plan
+	layout  *layout
+	records []record
 
 	events []event       // for each record
 	faults map[int]error // of some of them
@@ -76,9 +81,9 @@ func (r *run) decode(ctx context.Context) error {
 func (r *run) parse(ctx context.Context) (decoded arrow.RecordBatch, parsed []int) {
 	rows := r.plan.decoders.Get().(*decode.Rows)
 	defer r.plan.decoders.Put(rows)
-	parsed = make([]int, 0, len(r.envelopes))
-	for i, envelope := range r.envelopes {
-		if err := rows.Add(nil, envelope); err != nil {
+	parsed = make([]int, 0, len(r.records))
+	for i, record := range r.records {
+		if err := rows.Add(nil, record.envelope); err != nil {
 			r.faults[i] = err
 			continue
 		}
@@ -110,7 +115,7 @@ func (r *run) valuesOf(ctx context.Context, v envelopes, events []*event) (arrow
 	sides := make([]batch.Ref, len(events))
 	for i, e := range events {
 		sides[i].Row = int32(i)
-		if e.Op == opDelete {
+		if e.op == opDelete {
 			sides[i].Source = 1
 		}
 	}
@@ -145,8 +150,8 @@ func (r *run) findGaps(v envelopes, own arrow.RecordBatch, events []*event) {
 		at := r.layout.values.FieldIndices(own.ColumnName(i))
 		for row := 0; row < len(events) && isPlaceholder != nil && at != nil; row++ {
 			e := events[row]
-			unchanged := (e.Op == opUpdate || e.Op == opCreate) && col.IsValid(row) && isPlaceholder(row)
-			doubtful := hides && (e.Op == opUpdate || e.Op == opCreate) && col.IsNull(row) && v.before.IsNull(row)
+			unchanged := (e.op == opUpdate || e.op == opCreate) && col.IsValid(row) && isPlaceholder(row)
+			doubtful := hides && (e.op == opUpdate || e.op == opCreate) && col.IsNull(row) && v.before.IsNull(row)
 			if e.gaps == nil && (unchanged || doubtful) {
 				e.gaps = &gaps{}
 			}
@@ -166,25 +171,26 @@ func (r *run) identify(positions []int) error {
 		return err
 	}
 	for row, i := range positions {
-		e := &r.events[i]
-		e.row.Row, e.key = int32(row), keys[row]
-		if err := r.checkNulls(e); err != nil && r.faults[i] == nil {
-			r.faults[i] = err
-		}
+		r.events[i].row.Row, r.events[i].key = int32(row), keys[row]
+	}
+	for _, at := range r.layout.key {
+		r.refuseNulls(positions, at, "the event has no value for the key column %q", opTruncate)
+	}
+	for _, at := range r.layout.required {
+		r.refuseNulls(positions, at, "required column %q has no value", opTruncate, opDelete)
 	}
 	return nil
 }
 
-func (r *run) checkNulls(e *event) error {
-	for _, at := range r.layout.key {
-		if e.Op != opTruncate && r.values.Column(at).IsNull(int(e.row.Row)) {
-			return fmt.Errorf("the event has no value for the key column %q", r.values.ColumnName(at))
+// refuseNulls makes a fault of each NULL in a column of values, but for the events of some ops.
+func (r *run) refuseNulls(positions []int, column int, format string, excused ...op) {
+	col := r.values.Column(column)
+	if col.NullN() == 0 {
+		return
+	}
+	for row, i := range positions {
+		if col.IsNull(row) && !slices.Contains(excused, r.events[i].op) && r.faults[i] == nil {
+			r.faults[i] = fmt.Errorf(format, r.values.ColumnName(column))
 		}
 	}
-	for _, at := range r.layout.required {
-		if e.Op != opTruncate && e.Op != opDelete && r.values.Column(at).IsNull(int(e.row.Row)) {
-			return fmt.Errorf("required column %q has no value", r.values.ColumnName(at))
-		}
-	}
-	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,7 +12,6 @@ import (
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/internal/rows/batch"
 	"github.com/medallion/medallion/internal/rows/rowkey"
-	"github.com/medallion/medallion/internal/rows/structs"
 	"github.com/medallion/medallion/internal/table/commit"
 	"github.com/medallion/medallion/internal/table/filter"
 	"github.com/medallion/medallion/internal/table/scan"
@@ -27,6 +25,7 @@ type settlement struct {
 	view  *scan.View
 	stats medallion.Stats
 
+	events  []*event
 	batches []arrow.RecordBatch // of values: the events', and then stored rows'
 	newCuts []cut
 	needy   []*event // those that need the row before them
@@ -36,7 +35,7 @@ type settlement struct {
 // write is the stage's [pipeline.Writer].
 func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordReader) (medallion.Stats, error) {
 	s := &settlement{mirror: m, tx: tx}
-	defer func() { batch.Release(s.batches) }()
+	defer s.forget()
 	for rec, err := range batch.All(ctx, rows) {
 		if err != nil {
 			return medallion.Stats{}, err
@@ -45,7 +44,6 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 			s.batches = append(s.batches, batch.Retained(rec))
 		}
 	}
-	defer m.forgetEvents()
 	if m.layout == nil || len(s.batches) != int(m.given) || !rows.Schema().Equal(m.layout.values) {
 		return medallion.Stats{}, errors.New("debezium: a mirror's Steps must stay as they are; derive another table from it")
 	}
@@ -54,21 +52,32 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 	return s.stats, wrap(err)
 }
 
+// forget frees the events and their values.
+func (s *settlement) forget() {
+	batch.Release(s.batches)
+	s.batches, s.events, s.needy = nil, nil, nil
+	s.chains = chains{replaced: s.replaced}
+	s.forgetEvents()
+}
+
 func (s *settlement) settle(ctx context.Context) (err error) {
 	if s.view, err = (*commit.Table)(s.tx).Load(ctx); err != nil {
 		return err
 	}
+	s.events = pointTo(s.decoded)
 	if err := s.takeUpHeld(ctx); err != nil {
 		return err
 	}
 	if !s.seat.Attempt().Replaying() {
-		if err := s.hold(s.dropResent()); err != nil {
+		if err := s.hold(s.dropResent(), false); err != nil {
 			return err
 		}
 	}
 	s.linkAll()
 	if s.expectsOlder() {
-		s.exhume()
+		if err := s.exhume(); err != nil {
+			return err
+		}
 	}
 	if s.cfg.History {
 		return s.writeHistory(ctx)
@@ -76,48 +85,18 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 	return s.writeCurrent(ctx)
 }
 
-// dropResent relies on a restarted connector sending all again from some point on. So when
-// a partition's newest event comes again, what came since its first time is either older,
-// or is about to follow. It returns the events that seem to be copies, but after which that
-// event has yet to come.
-func (s *settlement) dropResent() (unsettled []*event) {
-	if s.state.Marks == nil {
-		s.state.Marks = map[int32]mark{}
+func pointTo(runs [][]event) []*event {
+	n := 0
+	for _, run := range runs {
+		n += len(run)
 	}
-	since, dropped := map[int32][]*event{}, map[*event]bool{}
-	for _, e := range s.events {
-		if e.sifted {
-			continue
-		}
-		e.sifted = true
-		newest, marked := s.state.Marks[e.partition]
-		switch own := e.mark(); {
-		case marked && own == newest && e.Op != opRead:
-			for _, resent := range append(since[e.partition], e) {
-				dropped[resent] = true
-			}
-			delete(since, e.partition)
-		case !marked || e.Op == opRead || newest.Op == opRead || own.follows(newest):
-			s.state.Marks[e.partition] = own
-			delete(since, e.partition)
-		default:
-			e.suspect = newest.follows(own) && own.Micros <= newest.Micros
-			since[e.partition] = append(since[e.partition], e)
+	all := make([]*event, 0, n)
+	for _, run := range runs {
+		for i := range run {
+			all = append(all, &run[i])
 		}
 	}
-	s.stats.Duplicates += int64(len(dropped))
-	s.drop(dropped)
-	for _, partition := range slices.Sorted(maps.Keys(since)) {
-		tail := since[partition]
-		first := slices.IndexFunc(tail, func(e *event) bool { return e.suspect })
-		if first >= 0 && s.canHold() {
-			unsettled = append(unsettled, tail[first:]...)
-		}
-	}
-	for _, e := range unsettled {
-		e.sifted = false
-	}
-	return unsettled
+	return all
 }
 
 // drop takes some events out of the commit.
@@ -132,11 +111,14 @@ func (s *settlement) drop(events map[*event]bool) {
 func (s *settlement) linkAll() {
 	s.chains = newChains(len(s.events))
 	changes := s.events[:0]
-	for _, e := range s.events {
-		if e.Op == opTruncate || e.endsSnapshot && s.cfg.WholeSnapshots {
+	for i, e := range s.events {
+		if i%warmEvents == 0 {
+			s.warm(s.events[i:min(i+warmEvents, len(s.events))])
+		}
+		if e.op == opTruncate || e.endsSnapshot && s.cfg.WholeSnapshots {
 			s.takeCut(e)
 		}
-		if e.Op == opTruncate {
+		if e.op == opTruncate {
 			continue
 		}
 		if e.needsRowBefore() {
@@ -149,7 +131,7 @@ func (s *settlement) linkAll() {
 }
 
 func (s *settlement) takeCut(e *event) {
-	c := cut{Snapshot: e.endsSnapshot, LSN: e.LSN, ChangedAt: e.ChangedAt, SentAt: e.SentAt}
+	c := cut{Snapshot: e.endsSnapshot, LSN: e.lsn, ChangedAt: timeOf(e.changedAt), SentAt: timeOf(e.sentAt)}
 	if s.state.addCut(c) {
 		s.newCuts = append(s.newCuts, c)
 	}
@@ -207,22 +189,18 @@ func (s *settlement) storedEvents(rec, values arrow.RecordBatch) ([]*event, erro
 	if err != nil {
 		return nil, err
 	}
-	events := make([]*event, len(keys))
-	for row, key := range keys {
-		events[row] = &event{row: batch.Ref{Row: int32(row)}, key: key, stored: true}
-	}
+	decode := eventsIn[stamp]
 	if s.cfg.History {
-		versions, err := structs.Decode[version](nil, rec)
-		for row, v := range versions {
-			events[row].version = v
-		}
-		return events, err
+		decode = eventsIn[version]
 	}
-	stamps, err := structs.Decode[stamp](nil, rec)
-	for row, v := range stamps {
-		events[row].stamp = v
+	events, err := decode(rec)
+	if err != nil {
+		return nil, err
 	}
-	return events, err
+	for row, e := range events {
+		e.row.Row, e.key, e.stored = int32(row), keys[row], true
+	}
+	return events, nil
 }
 
 // recall puts the stored rows that where selects among the events of their keys.
@@ -259,10 +237,7 @@ func (s *settlement) eachUntouched(ctx context.Context, visit func(arrow.RecordB
 
 // rowsOf returns events as rows of the target, given the batches that they refer to.
 func (s *settlement) rowsOf(ctx context.Context, from []arrow.RecordBatch, events []*event) (arrow.RecordBatch, error) {
-	stamps, err := s.stampsOf(ctx, events)
-	if err != nil {
-		return nil, err
-	}
+	stamps := stampsOf(ctx, s.layout.stamps, events)
 	defer stamps.Release()
 	refs, width := make([]batch.Ref, len(events)), s.layout.values.NumFields()
 	var gapped []int
@@ -285,21 +260,6 @@ func (s *settlement) rowsOf(ctx context.Context, from []arrow.RecordBatch, event
 
 func (s *settlement) rowSchema() *arrow.Schema {
 	return arrow.NewSchema(append(s.layout.values.Fields(), s.layout.stamps.Fields()...), nil)
-}
-
-func (s *settlement) stampsOf(ctx context.Context, events []*event) (arrow.RecordBatch, error) {
-	if s.cfg.History {
-		versions := make([]version, len(events))
-		for i, e := range events {
-			versions[i] = e.version
-		}
-		return structs.Encode(ctx, versions)
-	}
-	stamps := make([]stamp, len(events))
-	for i, e := range events {
-		stamps[i] = e.stamp
-	}
-	return structs.Encode(ctx, stamps)
 }
 
 // eachBatchOf lends events as rows of the target, some at a time.

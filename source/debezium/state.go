@@ -41,7 +41,7 @@ type state struct {
 type mark struct {
 	Commit int64     `json:"commit"` // the lsn of the commit before its own
 	LSN    int64     `json:"lsn"`
-	Op     string    `json:"op"`
+	Op     op        `json:"op"`
 	Key    [2]uint64 `json:"key"`
 	Micros int64     `json:"micros,omitempty"` // when it was committed
 }
@@ -61,11 +61,11 @@ type cut struct {
 	SentAt    time.Time `json:"sent_at"`
 }
 
-func (c cut) removes(s *stamp) bool {
+func (c cut) removes(e *event) bool {
 	if c.Snapshot {
-		return s.SentAt.Before(c.SentAt) && (s.Snapshot == nil || *s.Snapshot != c.LSN)
+		return e.sentAt < microsOf(c.SentAt) && (!e.inSnapshot || e.snapshot != c.LSN)
 	}
-	return s.LSN < c.LSN
+	return e.lsn < c.LSN
 }
 
 // reach selects all stored rows that the cut may remove.
@@ -93,7 +93,7 @@ func (s *state) addCut(c cut) bool {
 	return true
 }
 
-func (s *state) removes(row *stamp) bool {
+func (s *state) removes(row *event) bool {
 	return slices.ContainsFunc(s.Cuts, func(c cut) bool { return c.removes(row) })
 }
 
@@ -113,7 +113,7 @@ func (m *mirror) Restore(ctx context.Context, saved medallion.State, _ medallion
 }
 
 func (m *mirror) forgetEvents() {
-	m.events, m.raw = nil, nil
+	m.decoded, m.raw = nil, nil
 	m.given = 0
 }
 

@@ -104,11 +104,16 @@ func (e *Encoder) Hashes(dst []Hash) []Hash {
 	// bytes that it has only just stored in other pieces.
 	var buf []byte
 	var ends [33]int
+	longs := e.loneLongs()
 	for from := 0; from < n; from += len(ends) - 1 {
 		rows := min(len(ends)-1, n-from)
 		buf = buf[:0]
 		for i := range rows {
-			buf = e.Append(buf, from+i)
+			if longs != nil {
+				buf = appendWord(buf, uint64(longs[from+i])^signBit)
+			} else {
+				buf = e.Append(buf, from+i)
+			}
 			ends[i+1] = len(buf)
 		}
 		for i := range rows {
@@ -116,6 +121,14 @@ func (e *Encoder) Hashes(dst []Hash) []Hash {
 		}
 	}
 	return dst
+}
+
+// loneLongs returns the values of the commonest key, one column of longs with no NULL, or else nil.
+func (e *Encoder) loneLongs() []int64 {
+	if longs, ok := e.arrays[0].(*array.Int64); ok && len(e.arrays) == 1 && longs.NullN() == 0 {
+		return longs.Int64Values()
+	}
+	return nil
 }
 
 // valuesOf returns the array that holds the values of arr.

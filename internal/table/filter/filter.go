@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/medallion/medallion/internal/rows/batch"
@@ -187,8 +188,7 @@ func (b *Bound) Rows(rec arrow.RecordBatch) (func(row int) bool, error) {
 		if err != nil {
 			return nil, err
 		}
-		col := rec.Column(at[0])
-		return func(row int) bool { return b.matches(b.apply(b.Transform, literal.At(col, row))) }, nil
+		return b.rowsIn(rec.Column(at[0])), nil
 	}
 	tests := make([]func(int) bool, len(b.Children))
 	for i, child := range b.Children {
@@ -206,6 +206,22 @@ func (b *Bound) Rows(rec arrow.RecordBatch) (func(row int) bool, error) {
 		}
 		return !decisive
 	}, nil
+}
+
+// rowsIn is [Bound.Rows] for a filter on one column. It compares text with one value where
+// that lies, since each row's literal would be allocated.
+func (b *Bound) rowsIn(col arrow.Array) func(row int) bool {
+	texts, ok := col.(*array.String)
+	if !ok || b.Op != OpIn || len(b.Values) != 1 || !isIdentity(b.Transform) {
+		return func(row int) bool { return b.matches(b.apply(b.Transform, literal.At(col, row))) }
+	}
+	want := b.Values[0].String()
+	return func(row int) bool {
+		if texts.IsNull(row) {
+			return b.Null
+		}
+		return texts.Value(row) == want
+	}
 }
 
 // apply transforms a value of b's column.

@@ -12,6 +12,9 @@ import (
 // Rows is the entries of consecutive rows, unpacked: for each its key's hash and its version.
 type Rows []byte
 
+// NewRows returns no entries, with room for n.
+func (s *Spec) NewRows(n int) Rows { return make(Rows, 0, n*(hashSize+s.Width)) }
+
 // Encode appends the entries for some rows to dst. columns is indexed like the
 // spec's schema; only the key and version need be there.
 func (s *Spec) Encode(dst Rows, columns []arrow.Array) (Rows, error) {

@@ -341,12 +341,16 @@ func (w *Writer) encodeRows(rows selection) (*group, error) {
 		columns[i] = batch.Column(recs, i)
 	}
 	g, err := w.encode(columns)
+	if err != nil || w.index == nil {
+		return g, err
+	}
+	g.index = w.index.NewRows(int(g.rows))
 	for _, rec := range recs {
-		if err == nil && w.index != nil {
-			g.index, err = w.index.Encode(g.index, rec.Columns())
+		if g.index, err = w.index.Encode(g.index, rec.Columns()); err != nil {
+			return nil, err
 		}
 	}
-	return g, err
+	return g, nil
 }
 
 func (w *Writer) appendGroup(s *stream, g *group, last bool) (err error) {
