@@ -112,15 +112,15 @@ func (r *run) isWithinColumn(path string) bool {
 
 // valuesOf returns each event's row after its change or, for a delete, its key.
 func (r *run) valuesOf(ctx context.Context, v envelopes, events []*event) (arrow.RecordBatch, error) {
-	sides := make([]batch.Ref, len(events))
+	sides, hasDeletes := make([]batch.Ref, len(events)), false
 	for i, e := range events {
 		sides[i].Row = int32(i)
 		if e.op == opDelete {
-			sides[i].Source = 1
+			sides[i].Source, hasDeletes = 1, true
 		}
 	}
 	return batch.Build(arrow.NewSchema(r.plan.columns, nil), len(events), func(i int) (arrow.Array, error) {
-		if at := slices.Index(r.plan.key, i); at >= 0 {
+		if at := slices.Index(r.plan.key, i); at >= 0 && hasDeletes {
 			return batch.Gather(ctx, []arrow.Array{v.after.Field(i), v.before.Field(at)}, sides)
 		}
 		return batch.Retained(v.after.Field(i)), nil
