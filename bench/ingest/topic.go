@@ -25,10 +25,7 @@ var topicSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "payload", Type: arrow.BinaryTypes.Binary},
 }, nil)
 
-const (
-	blockBytes     = 8 << 20
-	leastLineBytes = 300
-)
+const blockBytes = 8 << 20
 
 // Read reads one block ahead, as a consumer does. A batch is valid until the next.
 func (t topic) Read(ctx context.Context) (array.RecordReader, error) {
@@ -81,6 +78,7 @@ func (t topic) send(ctx context.Context, batches chan<- arrow.RecordBatch) (err 
 
 // recordsOf borrows some whole lines, the first of which has an offset.
 func recordsOf(lines []byte, offset int64) arrow.RecordBatch {
+	const leastLineBytes = 300
 	room := len(lines) / leastLineBytes
 	ends, offsets := make([]int32, 1, room+1), make([]int64, 0, room)
 	for line := range bytes.Lines(lines) {

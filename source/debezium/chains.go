@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/medallion/medallion/internal/rows/rowkey"
@@ -9,89 +8,109 @@ import (
 
 // chains hold the events of each key, by offset. Keys are numbered in their order of arrival.
 type chains struct {
+	*store
 	keys     []rowkey.Hash
-	last     []*event // of each key; nil if it has none left
-	replaced int64    // how many events have given way to a copy
+	lasts    []eventID // of each key; the zero value if it has none left
+	replaced int64     // how many events have given way to a copy
 
-	// slots are a table of open addressing, with each key's number plus one. A map would hash
-	// the hashes again, and take six times the memory.
-	slots  []int32
-	unused int32 // what warm has read, so that it is compiled
+	// slots are a table of open addressing. A map would hash the hashes again, and take three
+	// times the memory.
+	slots  []slot
+	unused uint32 // what warm has read, so that it is compiled
 }
 
-func newChains(events int) chains {
-	c := chains{keys: make([]rowkey.Hash, 0, events), last: make([]*event, 0, events)}
-	c.makeRoom(events)
-	return c
+// A slot has enough of a key to place it, and to tell it from most others.
+type slot struct {
+	bits    uint32
+	ordinal int32 // the key's number plus one, or 0 if the slot is empty
 }
 
-// makeRoom makes the slots anew, more than half as many again as some keys need.
-func (c *chains) makeRoom(keys int) {
-	c.slots = make([]int32, 1<<bits.Len(uint(keys+keys/2)))
-	for n, key := range c.keys {
-		*c.slot(key) = int32(n + 1)
+func newChains(events *store) chains { return chains{store: events, slots: make([]slot, 2)} }
+
+// grow doubles the room for keys, which take up to half of the slots.
+func (c *chains) grow() {
+	c.keys = slices.Grow(c.keys, len(c.keys))
+	c.lasts = slices.Grow(c.lasts, len(c.lasts))
+	old := c.slots
+	c.slots = make([]slot, 2*len(old))
+	for _, s := range old {
+		if s.ordinal == 0 {
+			continue
+		}
+		at := s.bits
+		for c.slotAt(at).ordinal != 0 {
+			at++
+		}
+		*c.slotAt(at) = s
 	}
 }
 
-// slot returns that of a key, or the empty one in which it belongs.
-func (c *chains) slot(key rowkey.Hash) *int32 {
-	for at := key.Lo; ; at++ {
-		if slot := &c.slots[at&uint64(len(c.slots)-1)]; *slot == 0 || c.keys[*slot-1] == key {
-			return slot
+func (c *chains) slotAt(at uint32) *slot { return &c.slots[at&uint32(len(c.slots)-1)] }
+
+// slotOf returns that of a key, or the empty one in which it belongs.
+func (c *chains) slotOf(key rowkey.Hash) *slot {
+	bits := uint32(key.Lo)
+	for at := bits; ; at++ {
+		if s := c.slotAt(at); s.ordinal == 0 || s.bits == bits && c.keys[s.ordinal-1] == key {
+			return s
 		}
 	}
 }
 
-const warmEvents = 64
-
 // warm brings the slots of some events into the processor's cache, all at once.
-func (c *chains) warm(events []*event) {
-	for _, e := range events {
-		c.unused |= c.slots[e.key.Lo&uint64(len(c.slots)-1)]
+func (c *chains) warm(run []event) {
+	for i := range run {
+		c.unused |= c.slotAt(uint32(run[i].key.Lo)).bits
 	}
 }
 
-// lastOf returns the event of a key with the highest offset, or nil.
+// last returns the event of the nth key with the highest offset, or nil.
+func (c *chains) last(n int) *event { return c.event(c.lasts[n]) }
+
+// lastOf is last for a key that may have no number.
 func (c *chains) lastOf(key rowkey.Hash) *event {
-	if slot := *c.slot(key); slot > 0 {
-		return c.last[slot-1]
+	if s := c.slotOf(key); s.ordinal > 0 {
+		return c.last(int(s.ordinal - 1))
 	}
 	return nil
 }
 
+// previous returns the event of the same key before e, or nil.
+func (c *chains) previous(e *event) *event { return c.event(e.previous) }
+
 // number returns that of a key, which may be new.
 func (c *chains) number(key rowkey.Hash) int {
-	if needed := len(c.keys) + 1; needed+needed/2 >= len(c.slots) {
-		c.makeRoom(needed)
+	if 2*len(c.keys) == len(c.slots) {
+		c.grow()
 	}
-	slot := c.slot(key)
-	if *slot == 0 {
+	s := c.slotOf(key)
+	if s.ordinal == 0 {
 		c.keys = append(c.keys, key)
-		c.last = append(c.last, nil)
-		*slot = int32(len(c.keys))
+		c.lasts = append(c.lasts, eventID{})
+		*s = slot{uint32(key.Lo), int32(len(c.keys))}
 	}
-	return int(*slot - 1)
+	return int(s.ordinal - 1)
 }
 
 // link puts an event among those of its key. A stored row takes the place of its own event,
 // if that has been read again.
 func (c *chains) link(e *event) {
 	n := c.number(e.key)
-	place := &c.last[n]
-	for *place != nil && (*place).offset > e.offset {
-		place = &(*place).previous
+	place, before := &c.lasts[n], c.last(n)
+	for before != nil && before.offset > e.offset {
+		place, before = &before.previous, c.previous(before)
 	}
 	e.previous = *place
-	if before := e.previous; before != nil && before.offset == e.offset && before.lsn == e.lsn {
+	if before != nil && before.offset == e.offset && before.lsn == e.lsn {
 		c.replaced++
 		e.previous = before.previous
 	}
-	*place = e
+	*place = e.id
 }
 
 // chain returns the events of the nth key, oldest first.
 func (c *chains) chain(n int) (events []*event) {
-	for e := c.last[n]; e != nil; e = e.previous {
+	for e := c.last(n); e != nil; e = c.previous(e) {
 		events = append(events, e)
 	}
 	slices.Reverse(events)
@@ -100,8 +119,8 @@ func (c *chains) chain(n int) (events []*event) {
 
 // relink makes some events, oldest first, those of the nth key.
 func (c *chains) relink(n int, events []*event) {
-	c.last[n] = nil
+	c.lasts[n] = eventID{}
 	for _, e := range events {
-		e.previous, c.last[n] = c.last[n], e
+		e.previous, c.lasts[n] = c.lasts[n], e.id
 	}
 }

@@ -56,22 +56,23 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 // winners returns the last event of each key, unless the target has a later one or has
 // removed it. A key without one is left as if it had no events.
 func (s *settlement) winners() ([]*event, error) {
-	winners := make([]*event, 0, len(s.last))
-	for key, last := range s.last {
-		for e := last; e != nil; e = e.previous {
+	winners := make([]*event, 0, len(s.keys))
+	for key := range s.keys {
+		last := s.last(key)
+		for e := last; e != nil; e = s.previous(e) {
 			if !e.stored && e != last {
 				s.stats.Stale++
 			}
 		}
 		switch {
 		case last == nil:
-		case last.stored && last.previous != nil && !s.expectsOlder():
+		case last.stored && s.previous(last) != nil && !s.expectsOlder():
 			return nil, errOffsets
 		case last.stored:
-			s.last[key] = nil
+			s.relink(key, nil)
 		case s.state.removes(last):
 			s.stats.Stale++
-			s.last[key] = nil
+			s.relink(key, nil)
 		default:
 			winners = append(winners, last)
 		}

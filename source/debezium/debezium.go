@@ -89,6 +89,7 @@ func Mirror(cfg Config) (pipeline.Stage, error) {
 		}
 	}
 	m := &mirror{cfg: cfg, types: types, seat: part.NewSeat(fmt.Sprintf("the mirror in %q", cfg.Target.Name()))}
+	m.forgetEvents()
 	return pipeline.Stage{
 		Name:           cmp.Or(cfg.Name, "debezium"),
 		Source:         cfg.Source,
@@ -108,11 +109,11 @@ type mirror struct {
 	room []record // for the runs of one batch after another
 
 	// The attempt at hand.
-	state   state
-	layout  *layout   // nil until the first batch
-	decoded [][]event // by run
-	raw     []rawRows
-	given   int32 // how many batches the step has made
+	state  state
+	layout *layout // nil until the first batch
+	intake *intake
+	raw    []rawRows
+	given  int32 // how many batches the step has made
 }
 
 func wrap(err error) error {

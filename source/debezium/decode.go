@@ -155,7 +155,6 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 		return r.err
 	}
 	replaying := d.seat.Attempt().Replaying()
-	good := 0
 	for i := range r.records {
 		record, e, reason := r.records[i].row, &r.events[i], r.faults[i]
 		if reason == nil && replaying && d.mayRevive(e, record) {
@@ -165,6 +164,7 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 			if err := d.reject(ctx, record, reason); err != nil {
 				return err
 			}
+			e.dropped = true
 			continue
 		}
 		e.row = batch.Ref{Source: d.given, Row: d.made + e.row.Row}
@@ -173,19 +173,16 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 			d.state.Letters.remove(d.placeOf(record))
 		}
 		e.movesKey = e.op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
+		if g := r.gaps[i]; g != nil {
+			g.raw = batch.Ref{Source: int32(len(d.raw)), Row: int32(len(d.kept))}
+			d.kept = append(d.kept, int32(record))
+			d.intake.setGaps(e, g)
+		}
 		if e.needsRowBefore() {
 			e.pastLetter = d.state.Letters.endBefore(d.placeOf(record))
 		}
-		if e.gaps != nil {
-			e.raw = batch.Ref{Source: int32(len(d.raw)), Row: int32(len(d.kept))}
-			d.kept = append(d.kept, int32(record))
-		}
-		if good < i {
-			r.events[good] = *e
-		}
-		good++
 	}
-	d.decoded = append(d.decoded, r.events[:good])
+	d.intake.runs = append(d.intake.runs, d.intake.add(r.events...))
 	d.made += int32(r.values.NumRows())
 	return nil
 }
@@ -218,10 +215,15 @@ func hasHeader(in arrow.RecordBatch, row int, name string) bool {
 func (d *decoding) finish(ctx context.Context) (arrow.RecordBatch, error) {
 	pieces := make([]arrow.RecordBatch, len(d.runs))
 	defer batch.Release(pieces)
-	err := parallel.For(ctx, len(d.runs), func(ctx context.Context, i int) error {
-		r := d.runs[i]
-		r.err = r.decode(compute.WithAllocator(ctx, batch.Recycler))
-		pieces[i] = r.values
+	replaying := d.seat.Attempt().Replaying()
+	err := parallel.For(ctx, 1+len(d.runs), func(ctx context.Context, job int) error {
+		if job > 0 {
+			r := d.runs[job-1]
+			r.err = r.decode(compute.WithAllocator(ctx, batch.Recycler))
+			pieces[job-1] = r.values
+		} else if len(d.state.Held) == 0 { // Those come first, and only the write takes them up.
+			d.order(replaying)
+		}
 		return nil
 	})
 	for i := 0; i < len(d.runs) && err == nil; i++ {

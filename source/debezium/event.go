@@ -48,14 +48,12 @@ func (o *op) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// An event is one change, or a stored row that stands for an earlier one. A commit has many, so
-// it is small, and the garbage collector need read no further than its first two fields.
+// An event is one change, or a stored row that stands for an earlier one. It has no pointers: see [store].
 type event struct {
-	previous *event // of the same key
-	*gaps           // nil for most
-
-	key rowkey.Hash
-	row batch.Ref // among the batches of values
+	id       eventID
+	previous eventID // of the same key
+	key      rowkey.Hash
+	row      batch.Ref // among the batches of values
 
 	// What its [version] says.
 	offset, lsn       int64
@@ -67,6 +65,7 @@ type event struct {
 	current           bool
 
 	partition    int32
+	gaps         int32 // their number, or 0 for most
 	commit       int64
 	pastLetter   int64 // the offset after the last letter of its key, if it needs the row before
 	endsSnapshot bool
@@ -74,6 +73,7 @@ type event struct {
 	suspect      bool // whether it seems to have been sent before
 	sifted       bool // whether an earlier commit has found it to be no copy
 	stored       bool
+	dropped      bool // whether it has been taken out of the commit
 }
 
 // gaps are the columns whose values an event may lack.
@@ -91,16 +91,6 @@ type gaps struct {
 func (e *event) mark() mark {
 	key := [2]uint64{e.key.Hi, e.key.Lo}
 	return mark{Commit: e.commit, LSN: e.lsn, Op: e.op, Key: key, Micros: int64(e.changedAt)}
-}
-
-// cell returns where the event's value for a column is.
-func (e *event) cell(column int) batch.Ref {
-	if e.gaps != nil {
-		if at := slices.Index(e.unchanged, column); at >= 0 {
-			return e.taken[at]
-		}
-	}
-	return e.row
 }
 
 // envelopes are decoded events.
@@ -195,7 +185,7 @@ func placeholderTest(col arrow.Array) func(row int) bool {
 	if value := batch.BytesOf(col); value != nil {
 		return func(row int) bool {
 			text := value(row)
-			return slices.ContainsFunc(placeholders, func(form string) bool { return form == string(text) })
+			return placeholderLengths[uint8(len(text))] && slices.Contains(placeholders, string(text))
 		}
 	}
 	list, ok := col.(*array.List)
@@ -227,6 +217,14 @@ var placeholders = []string{
 	strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","),
 	`{"` + placeholder + `":"` + placeholder + `"}`,
 }
+
+// placeholderLengths spares most values the comparisons. It has the lowest byte of each length.
+var placeholderLengths = func() (has [256]bool) {
+	for _, form := range placeholders {
+		has[uint8(len(form))] = true
+	}
+	return has
+}()
 
 // hidesPlaceholder reports whether a column is an array for which the connector sends NULL instead.
 func hidesPlaceholder(col arrow.Array) bool {

@@ -32,12 +32,13 @@ const largeArray = 128
 // A filler fills the gaps of a commit's events.
 type filler struct {
 	*settlement
+	events  []*event         // that are left in the commit
 	deletes map[int64]*event // of changed keys, by lsn
 	waiting map[int64]*event // the rows of the state's moves, by lsn; nil for one that is not known
 }
 
 // needsRowBefore reports whether an event's key must be looked up.
-func (e *event) needsRowBefore() bool { return e.gaps != nil || e.movesKey }
+func (e *event) needsRowBefore() bool { return e.gaps != 0 || e.movesKey }
 
 // fillGaps leaves only the events that have all of their values. The stored rows before
 // them have been recalled.
@@ -45,11 +46,11 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 	if len(s.state.Moves) == 0 && len(s.needy) == 0 {
 		return nil
 	}
-	f := filler{settlement: s, deletes: map[int64]*event{}, waiting: map[int64]*event{}}
+	f := filler{settlement: s, events: s.changes(), deletes: map[int64]*event{}, waiting: map[int64]*event{}}
 	if err := f.recallMoves(ctx); err != nil {
 		return err
 	}
-	for _, e := range slices.Backward(s.events) {
+	for _, e := range slices.Backward(f.events) {
 		if e.movesKey {
 			f.deletes[e.lsn] = e
 		}
@@ -57,8 +58,9 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 	if err := f.holdAwaiting(); err != nil {
 		return err
 	}
+	f.events = s.changes()
 	var lacking []*event
-	for key := range s.last {
+	for key := range s.keys {
 		for _, e := range s.chain(key) {
 			if !f.fill(e) {
 				lacking = append(lacking, e)
@@ -82,9 +84,9 @@ func (f filler) holdAwaiting() error {
 		return nil
 	}
 	now := timeOf(f.events[len(f.events)-1].sentAt)
-	awaits := func(e *event) bool { return !f.fill(e) && e.awaits && now.Sub(timeOf(e.sentAt)) <= moveLife }
+	awaits := func(e *event) bool { return !f.fill(e) && f.gapsOf(e).awaits && now.Sub(timeOf(e.sentAt)) <= moveLife }
 	var awaiting []*event
-	for key := range f.last {
+	for key := range f.keys {
 		chain := f.chain(key)
 		first := slices.IndexFunc(chain, awaits)
 		if first < 0 || slices.ContainsFunc(chain[first:], func(e *event) bool { return e.stored }) {
@@ -100,34 +102,35 @@ func (f filler) holdAwaiting() error {
 
 // fill reports whether an event has all of its values.
 func (f filler) fill(e *event) bool {
-	if e.gaps == nil {
+	g := f.gapsOf(e)
+	if g == nil {
 		return true
 	}
-	if e.progress == open {
-		e.progress = filling
-		if f.takeValues(e) {
-			e.progress = filled
+	if g.progress == open {
+		g.progress = filling
+		if f.takeValues(e, g) {
+			g.progress = filled
 		} else {
-			e.progress = unfillable
+			g.progress = unfillable
 		}
 	}
-	return e.progress == filled
+	return g.progress == filled
 }
 
-func (f filler) takeValues(e *event) bool {
-	before := f.rowBefore(e)
+func (f filler) takeValues(e *event, g *gaps) bool {
+	before := f.rowBefore(e, g)
 	if before == nil {
-		return len(e.unchanged) == 0
+		return len(g.unchanged) == 0
 	}
-	for _, column := range e.unchanged {
-		at := before.cell(column)
+	for _, column := range g.unchanged {
+		at := f.cell(before, column)
 		if f.batches[at.Source].Column(column).IsNull(int(at.Row)) { // The column may have been renamed.
 			return false
 		}
-		e.taken = append(e.taken, at)
+		g.taken = append(g.taken, at)
 	}
-	return !slices.ContainsFunc(e.doubtful, func(column int) bool {
-		at := before.cell(column)
+	return !slices.ContainsFunc(g.doubtful, func(column int) bool {
+		at := f.cell(before, column)
 		list, ok := f.batches[at.Source].Column(column).(*array.List)
 		if !ok {
 			return false
@@ -139,20 +142,20 @@ func (f filler) takeValues(e *event) bool {
 
 // rowBefore returns the whole row that an event has changed, or nil if that is not known.
 // A create that has been sent again may find its own row.
-func (f filler) rowBefore(e *event) *event {
-	before := e.known()
+func (f filler) rowBefore(e *event, g *gaps) *event {
+	before := f.known(e)
 	if e.op == opCreate && (!e.suspect || before == nil || before.op == opDelete) {
 		before = f.waiting[e.lsn]
 		if deleted := f.deletes[e.lsn]; deleted != nil && before == nil {
-			before = deleted.known()
+			before = f.known(deleted)
 		}
-		e.awaits = !e.suspect && !f.hasSeenDelete(e.lsn)
+		g.awaits = !e.suspect && !f.hasSeenDelete(e.lsn)
 	}
 	if before == nil || before.op == opDelete {
 		return nil
 	}
 	if !f.fill(before) {
-		e.awaits = before.awaits
+		g.awaits = f.gapsOf(before).awaits
 		return nil
 	}
 	return before
@@ -180,10 +183,11 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 		f.stats.Stale++
 		return nil
 	}
-	column := f.layout.values.Field(slices.Concat(e.unchanged, e.doubtful)[0]).Name
+	g := f.gapsOf(e)
+	column := f.layout.values.Field(slices.Concat(g.unchanged, g.doubtful)[0]).Name
 	reason := fmt.Errorf("the event may lack the large value that column %q had, and that cannot be had from "+
 		"an earlier row; replay any earlier letter of its key, or give the database's table REPLICA IDENTITY FULL", column)
-	raw := f.raw[e.raw.Source].NewSlice(int64(e.raw.Row), int64(e.raw.Row)+1)
+	raw := f.raw[g.raw.Source].NewSlice(int64(g.raw.Row), int64(g.raw.Row)+1)
 	defer raw.Release()
 	f.state.noteLetter(place{Partition: e.partition, Offset: e.offset, Key: sentKey(raw, 0)})
 	return rejectRecord(origin.Again(ctx, raw), raw, 0, reason)
@@ -219,7 +223,7 @@ func (f filler) keepMoves(ctx context.Context) error {
 	}
 	moves := f.state.Moves
 	for _, e := range f.events {
-		before := e.known()
+		before := f.known(e)
 		_, waits := f.waiting[e.lsn]
 		if f.deletes[e.lsn] != e || created[e.lsn] || waits || e.suspect {
 			continue

@@ -78,7 +78,7 @@ func (s *settlement) exhume() error {
 			return err
 		}
 		e.row, e.key, e.partition = last.row, g.Key, g.Partition
-		s.link(e)
+		s.link(&s.add(e)[0])
 	}
 	s.state.Graves.Deletes = rest
 	return nil

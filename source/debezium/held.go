@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -50,23 +51,21 @@ func (s *settlement) canHold() bool {
 
 // hold moves events from the commit to the state. sifted says that they are known to be no copies.
 func (s *settlement) hold(events []*event, sifted bool) error {
-	held := map[*event]bool{}
 	for _, e := range events {
 		h := heldEvent{Stamp: e.stamp(), Partition: e.partition, Commit: e.commit, MovesKey: e.movesKey, Sifted: sifted}
 		h.PastLetter = e.pastLetter
 		h.Row = batch.RowJSON(s.batches[e.row.Source], int(e.row.Row))
-		if e.gaps != nil {
+		if g := s.gapsOf(e); g != nil {
 			names := batch.FieldNames(s.layout.values)
-			h.Unchanged, h.Doubtful = batch.Pick(names, e.unchanged), batch.Pick(names, e.doubtful)
+			h.Unchanged, h.Doubtful = batch.Pick(names, g.unchanged), batch.Pick(names, g.doubtful)
 			var err error
-			if h.Record, err = s.streamOf(e.raw); err != nil {
+			if h.Record, err = s.streamOf(g.raw); err != nil {
 				return err
 			}
 		}
 		s.state.Held = append(s.state.Held, h)
-		held[e] = true
+		e.dropped = true
 	}
-	s.drop(held)
 	return nil
 }
 
@@ -99,7 +98,7 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	events := make([]*event, len(keys))
+	events := make([]event, len(keys))
 	for row, h := range s.state.Held {
 		e, err := h.Stamp.event()
 		if err != nil {
@@ -108,34 +107,35 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 		e.row, e.key = batch.Ref{Source: source, Row: int32(row)}, keys[row]
 		e.partition, e.commit = h.Partition, h.Commit
 		e.movesKey, e.sifted, e.pastLetter = h.MovesKey, h.Sifted, h.PastLetter
-		if e.gaps, err = s.gapsOf(ctx, h); err != nil {
+		if err := s.takeUpGaps(ctx, h, &e); err != nil {
 			return err
 		}
 		events[row] = e
 	}
-	s.events, s.state.Held = append(events, s.events...), nil
+	s.runs, s.state.Held = slices.Insert(s.runs, 0, s.add(events...)), nil
 	return nil
 }
 
-func (s *settlement) gapsOf(ctx context.Context, h heldEvent) (g *gaps, err error) {
+func (s *settlement) takeUpGaps(ctx context.Context, h heldEvent, e *event) (err error) {
 	if len(h.Unchanged)+len(h.Doubtful) == 0 {
-		return nil, nil
+		return nil
 	}
-	g = &gaps{raw: batch.Ref{Source: int32(len(s.raw))}}
+	g := &gaps{raw: batch.Ref{Source: int32(len(s.raw))}}
 	if g.unchanged, err = batch.Columns(s.layout.values, h.Unchanged...); err != nil {
-		return nil, err
+		return err
 	}
 	if g.doubtful, err = batch.Columns(s.layout.values, h.Doubtful...); err != nil {
-		return nil, err
+		return err
 	}
 	for record, err := range arrowipc.Read(compute.WithAllocator(ctx, memory.DefaultAllocator), h.Record) {
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if record.NumRows() == 1 {
 			s.raw = append(s.raw, batch.Retained(record))
-			return g, nil
+			s.setGaps(e, g)
+			return nil
 		}
 	}
-	return nil, errors.New("an event that waits has lost its record")
+	return errors.New("an event that waits has lost its record")
 }

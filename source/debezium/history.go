@@ -20,14 +20,14 @@ import (
 
 // writeHistory works out all versions of the keys that have events, and writes those that differ.
 func (s *settlement) writeHistory(ctx context.Context) error {
-	touched, err := s.filterOf(ctx, s.events)
+	touched, err := s.filterOf(ctx, s.changes())
 	if err != nil {
 		return err
 	}
 	if err := s.recall(ctx, touched); err != nil {
 		return err
 	}
-	for key := range s.last {
+	for key := range s.keys {
 		if err := s.dropRepeats(key); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 		return err
 	}
 	var versions []*event
-	for key := range s.last {
+	for key := range s.keys {
 		versions = append(versions, s.date(s.chain(key))...)
 	}
 	return (*commit.Table)(s.tx).Transact(ctx, func(tx *commit.Tx) error {
@@ -88,7 +88,7 @@ func (s *settlement) dropRepeats(key int) error {
 // repeats reports whether a snapshot's row has the values of the version before it, which
 // nothing but the snapshot's own end has removed.
 func (s *settlement) repeats(e, before *event) bool {
-	if before == nil || before.op == opDelete || before.gaps != nil || before.stored && !before.current {
+	if before == nil || before.op == opDelete || before.gaps != 0 || before.stored && !before.current {
 		return false
 	}
 	if slices.ContainsFunc(s.state.Cuts, func(c cut) bool { return !c.Snapshot && c.removes(before) }) {
@@ -136,8 +136,8 @@ func (s *settlement) needsValues() bool {
 // copyValues gives a delete the values of the row that it removed.
 func (s *settlement) copyValues(e, from *event) {
 	e.row = from.row
-	if from.gaps != nil {
-		e.gaps = &gaps{unchanged: from.unchanged, taken: from.taken}
+	if g := s.gapsOf(from); g != nil {
+		s.setGaps(e, &gaps{unchanged: g.unchanged, taken: g.taken})
 	}
 }
 

@@ -114,7 +114,7 @@ func (m *mirror) planOf(ctx context.Context, message decode.Message) (p *plan, e
 
 // hasSchema tells the converter's wrapping by its first key.
 func hasSchema(record []byte) bool {
-	key := record[bytes.IndexByte(record, '"')+1:]
+	key := record[slices.Index(record, '"')+1:]
 	return bytes.HasPrefix(key, []byte(`schema"`)) || bytes.HasPrefix(key, []byte(`payload"`))
 }
 

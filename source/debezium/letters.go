@@ -94,9 +94,10 @@ func (l *letters) endBefore(record place) int64 {
 }
 
 // known returns the event before e, or nil if a letter lies between them.
-func (e *event) known() *event {
-	if e.previous != nil && e.previous.offset+1 < e.pastLetter {
+func (c *chains) known(e *event) *event {
+	before := c.previous(e)
+	if before != nil && before.offset+1 < e.pastLetter {
 		return nil
 	}
-	return e.previous
+	return before
 }

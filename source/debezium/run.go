@@ -36,6 +36,7 @@ type run struct {
 
 	events []event       // for each record
 	faults map[int]error // of some of them
+	gaps   map[int]*gaps // likewise
 	values arrow.RecordBatch
 	needs  [][]column       // columns that the target must follow
 	fresh  map[int][]column // the columns that some records are the first to show
@@ -45,26 +46,24 @@ type run struct {
 // decode makes an event or a fault of each record.
 func (r *run) decode(ctx context.Context) error {
 	r.events = make([]event, len(r.records))
-	r.faults, r.fresh = map[int]error{}, map[int][]column{}
+	r.faults, r.gaps, r.fresh = map[int]error{}, map[int]*gaps{}, map[int][]column{}
 	decoded, parsed := r.parse(ctx)
 	defer decoded.Release()
 	v := envelopesOf(decoded)
-	events := make([]*event, len(parsed))
 	for row, i := range parsed {
-		events[row] = &r.events[i]
-		if err := v.read(row, events[row]); err != nil {
+		if err := v.read(row, &r.events[i]); err != nil {
 			r.faults[i] = err
 		} else if r.fresh[i] != nil {
 			r.needs = append(r.needs, r.fresh[i])
 		}
 	}
-	own, err := r.valuesOf(ctx, v, events)
+	own, err := r.valuesOf(ctx, v, parsed)
 	if err != nil {
 		return err
 	}
 	defer own.Release()
 	r.noteLongs(own)
-	r.findGaps(v, own, events)
+	r.findGaps(v, own, parsed)
 
 	r.values, err = conform.Rows(ctx, own, r.layout.values, exactly, func(row int, reason error) error {
 		r.faults[parsed[row]] = reason
@@ -111,15 +110,15 @@ func (r *run) isWithinColumn(path string) bool {
 }
 
 // valuesOf returns each event's row after its change or, for a delete, its key.
-func (r *run) valuesOf(ctx context.Context, v envelopes, events []*event) (arrow.RecordBatch, error) {
-	sides, hasDeletes := make([]batch.Ref, len(events)), false
-	for i, e := range events {
-		sides[i].Row = int32(i)
-		if e.op == opDelete {
-			sides[i].Source, hasDeletes = 1, true
+func (r *run) valuesOf(ctx context.Context, v envelopes, parsed []int) (arrow.RecordBatch, error) {
+	sides, hasDeletes := make([]batch.Ref, len(parsed)), false
+	for row, i := range parsed {
+		sides[row].Row = int32(row)
+		if r.events[i].op == opDelete {
+			sides[row].Source, hasDeletes = 1, true
 		}
 	}
-	return batch.Build(arrow.NewSchema(r.plan.columns, nil), len(events), func(i int) (arrow.Array, error) {
+	return batch.Build(arrow.NewSchema(r.plan.columns, nil), len(parsed), func(i int) (arrow.Array, error) {
 		if at := slices.Index(r.plan.key, i); at >= 0 && hasDeletes {
 			return batch.Gather(ctx, []arrow.Array{v.after.Field(i), v.before.Field(at)}, sides)
 		}
@@ -144,24 +143,33 @@ func (r *run) noteLongs(own arrow.RecordBatch) {
 
 // findGaps notes the values that events lack. With REPLICA IDENTITY FULL an update has a
 // before, and lacks none.
-func (r *run) findGaps(v envelopes, own arrow.RecordBatch, events []*event) {
-	for i, col := range own.Columns() {
+func (r *run) findGaps(v envelopes, own arrow.RecordBatch, parsed []int) {
+	for c, col := range own.Columns() {
 		isPlaceholder, hides := placeholderTest(col), hidesPlaceholder(col)
-		at := r.layout.values.FieldIndices(own.ColumnName(i))
-		for row := 0; row < len(events) && isPlaceholder != nil && at != nil; row++ {
-			e := events[row]
-			unchanged := (e.op == opUpdate || e.op == opCreate) && col.IsValid(row) && isPlaceholder(row)
-			doubtful := hides && (e.op == opUpdate || e.op == opCreate) && col.IsNull(row) && v.before.IsNull(row)
-			if e.gaps == nil && (unchanged || doubtful) {
-				e.gaps = &gaps{}
-			}
-			if unchanged {
-				e.unchanged = append(e.unchanged, at[0])
-			} else if doubtful {
-				e.doubtful = append(e.doubtful, at[0])
+		at := r.layout.values.FieldIndices(own.ColumnName(c))
+		if isPlaceholder == nil || at == nil {
+			continue
+		}
+		for row, i := range parsed {
+			switch op := r.events[i].op; {
+			case op != opUpdate && op != opCreate:
+			case isPlaceholder(row) && col.IsValid(row):
+				g := r.gapsOf(i)
+				g.unchanged = append(g.unchanged, at[0])
+			case hides && col.IsNull(row) && v.before.IsNull(row):
+				g := r.gapsOf(i)
+				g.doubtful = append(g.doubtful, at[0])
 			}
 		}
 	}
+}
+
+// gapsOf returns those of the ith record, which may be new.
+func (r *run) gapsOf(i int) *gaps {
+	if r.gaps[i] == nil {
+		r.gaps[i] = &gaps{}
+	}
+	return r.gaps[i]
 }
 
 // identify gives events their keys and rows, from the position of the record of each row of values.

@@ -21,20 +21,18 @@ import (
 // A settlement works out what the events of one commit do to the target.
 type settlement struct {
 	*mirror
+	*intake
 	tx    *lake.Table
 	view  *scan.View
 	stats medallion.Stats
 
-	events  []*event
 	batches []arrow.RecordBatch // of values: the events', and then stored rows'
 	newCuts []cut
-	needy   []*event // those that need the row before them
-	chains
 }
 
 // write is the stage's [pipeline.Writer].
 func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordReader) (medallion.Stats, error) {
-	s := &settlement{mirror: m, tx: tx}
+	s := &settlement{mirror: m, intake: m.intake, tx: tx}
 	defer s.forget()
 	for rec, err := range batch.All(ctx, rows) {
 		if err != nil {
@@ -48,32 +46,30 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 		return medallion.Stats{}, errors.New("debezium: a mirror's Steps must stay as they are; derive another table from it")
 	}
 	err := s.settle(ctx)
-	s.stats.Duplicates += s.replaced
+	s.forget()
 	return s.stats, wrap(err)
 }
 
 // forget frees the events and their values.
 func (s *settlement) forget() {
 	batch.Release(s.batches)
-	s.batches, s.events, s.needy = nil, nil, nil
-	s.chains = chains{replaced: s.replaced}
+	s.stats.Duplicates += s.replaced
 	s.forgetEvents()
+	s.batches, s.intake = nil, s.mirror.intake
 }
 
 func (s *settlement) settle(ctx context.Context) (err error) {
 	if s.view, err = (*commit.Table)(s.tx).Load(ctx); err != nil {
 		return err
 	}
-	s.events = pointTo(s.decoded)
 	if err := s.takeUpHeld(ctx); err != nil {
 		return err
 	}
-	if !s.seat.Attempt().Replaying() {
-		if err := s.hold(s.dropResent(), false); err != nil {
-			return err
-		}
+	s.order(s.seat.Attempt().Replaying())
+	if err := s.dropResent(); err != nil {
+		return err
 	}
-	s.linkAll()
+	s.takeCuts()
 	if s.expectsOlder() {
 		if err := s.exhume(); err != nil {
 			return err
@@ -85,55 +81,12 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 	return s.writeCurrent(ctx)
 }
 
-func pointTo(runs [][]event) []*event {
-	n := 0
-	for _, run := range runs {
-		n += len(run)
-	}
-	all := make([]*event, 0, n)
-	for _, run := range runs {
-		for i := range run {
-			all = append(all, &run[i])
+func (s *settlement) takeCuts() {
+	for _, e := range s.cuts {
+		c := cut{Snapshot: e.endsSnapshot, LSN: e.lsn, ChangedAt: timeOf(e.changedAt), SentAt: timeOf(e.sentAt)}
+		if (!c.Snapshot || s.cfg.WholeSnapshots) && s.state.addCut(c) {
+			s.newCuts = append(s.newCuts, c)
 		}
-	}
-	return all
-}
-
-// drop takes some events out of the commit.
-func (s *settlement) drop(events map[*event]bool) {
-	if len(events) > 0 {
-		s.events = slices.DeleteFunc(s.events, func(e *event) bool { return events[e] })
-	}
-}
-
-// linkAll puts each event among those of its key, and takes a TRUNCATE out of the commit. It is
-// one pass, since a large commit's events are no longer in the processor's cache.
-func (s *settlement) linkAll() {
-	s.chains = newChains(len(s.events))
-	changes := s.events[:0]
-	for i, e := range s.events {
-		if i%warmEvents == 0 {
-			s.warm(s.events[i:min(i+warmEvents, len(s.events))])
-		}
-		if e.op == opTruncate || e.endsSnapshot && s.cfg.WholeSnapshots {
-			s.takeCut(e)
-		}
-		if e.op == opTruncate {
-			continue
-		}
-		if e.needsRowBefore() {
-			s.needy = append(s.needy, e)
-		}
-		s.link(e)
-		changes = append(changes, e)
-	}
-	s.events = changes
-}
-
-func (s *settlement) takeCut(e *event) {
-	c := cut{Snapshot: e.endsSnapshot, LSN: e.lsn, ChangedAt: timeOf(e.changedAt), SentAt: timeOf(e.sentAt)}
-	if s.state.addCut(c) {
-		s.newCuts = append(s.newCuts, c)
 	}
 }
 
@@ -159,7 +112,7 @@ func (s *settlement) filterOf(ctx context.Context, events []*event) (lake.Filter
 
 // eachStored lends the target's rows that where selects: their values, and an event for each.
 func (s *settlement) eachStored(
-	ctx context.Context, where lake.Filter, visit func(values arrow.RecordBatch, rows []*event) error,
+	ctx context.Context, where lake.Filter, visit func(values arrow.RecordBatch, rows []event) error,
 ) error {
 	bound, err := filter.Expr(where).Bind(s.view.Schema)
 	if err != nil {
@@ -184,7 +137,7 @@ func (s *settlement) eachStored(
 	})
 }
 
-func (s *settlement) storedEvents(rec, values arrow.RecordBatch) ([]*event, error) {
+func (s *settlement) storedEvents(rec, values arrow.RecordBatch) ([]event, error) {
 	keys, err := rowkey.Of(values, s.layout.key)
 	if err != nil {
 		return nil, err
@@ -197,7 +150,8 @@ func (s *settlement) storedEvents(rec, values arrow.RecordBatch) ([]*event, erro
 	if err != nil {
 		return nil, err
 	}
-	for row, e := range events {
+	for row := range events {
+		e := &events[row]
 		e.row.Row, e.key, e.stored = int32(row), keys[row], true
 	}
 	return events, nil
@@ -205,8 +159,8 @@ func (s *settlement) storedEvents(rec, values arrow.RecordBatch) ([]*event, erro
 
 // recall puts the stored rows that where selects among the events of their keys.
 func (s *settlement) recall(ctx context.Context, where lake.Filter) error {
-	return s.eachStored(ctx, where, func(values arrow.RecordBatch, rows []*event) error {
-		for _, e := range rows {
+	return s.eachStored(ctx, where, func(values arrow.RecordBatch, rows []event) error {
+		for e := range eventsOf(s.add(rows...)) {
 			e.row.Source = int32(len(s.batches))
 			s.link(e)
 		}
@@ -230,8 +184,9 @@ func (s *settlement) eachUntouched(ctx context.Context, visit func(arrow.RecordB
 	if len(s.newCuts) == 0 {
 		return nil
 	}
-	return s.eachStored(ctx, s.reach(), func(values arrow.RecordBatch, rows []*event) error {
-		return visit(values, slices.DeleteFunc(rows, func(e *event) bool { return s.lastOf(e.key) != nil }))
+	return s.eachStored(ctx, s.reach(), func(values arrow.RecordBatch, rows []event) error {
+		touched := func(e *event) bool { return s.lastOf(e.key) != nil }
+		return visit(values, slices.DeleteFunc(slices.Collect(eventsOf(rows)), touched))
 	})
 }
 
@@ -243,7 +198,7 @@ func (s *settlement) rowsOf(ctx context.Context, from []arrow.RecordBatch, event
 	var gapped []int
 	for i, e := range events {
 		refs[i] = e.row
-		if e.gaps != nil {
+		if e.gaps != 0 {
 			gapped = append(gapped, i)
 		}
 	}
@@ -252,7 +207,7 @@ func (s *settlement) rowsOf(ctx context.Context, from []arrow.RecordBatch, event
 			return batch.Retained(stamps.Column(column - width)), nil
 		}
 		for _, i := range gapped {
-			refs[i] = events[i].cell(column)
+			refs[i] = s.cell(events[i], column)
 		}
 		return batch.Gather(ctx, batch.Column(from, column), refs)
 	})

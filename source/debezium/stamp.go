@@ -60,34 +60,29 @@ func (e *event) stamp() stamp {
 }
 
 // event returns the event that has a stamp, and as yet no row.
-func (s stamp) event() (*event, error) {
-	e := &event{offset: s.Offset, lsn: s.LSN}
-	if err := e.op.UnmarshalText([]byte(s.Op)); err != nil {
-		return nil, err
-	}
+func (s stamp) event() (event, error) {
+	e := event{offset: s.Offset, lsn: s.LSN}
 	e.changedAt, e.sentAt = microsOf(s.ChangedAt), microsOf(s.SentAt)
 	if s.Snapshot != nil {
 		e.snapshot, e.inSnapshot = *s.Snapshot, true
 	}
-	return e, nil
+	err := e.op.UnmarshalText([]byte(s.Op))
+	return e, err
 }
 
-func (v version) event() (*event, error) {
+func (v version) event() (event, error) {
 	e, err := v.stamp.event()
-	if err != nil {
-		return nil, err
-	}
 	e.current = v.Current
 	if v.ValidTo != nil {
 		e.validTo, e.ended = microsOf(*v.ValidTo), true
 	}
-	return e, nil
+	return e, err
 }
 
 // eventsIn returns an event for each row of the target, whose stamps are of type T.
-func eventsIn[T interface{ event() (*event, error) }](rows arrow.RecordBatch) ([]*event, error) {
+func eventsIn[T interface{ event() (event, error) }](rows arrow.RecordBatch) ([]event, error) {
 	stamps, err := structs.Decode[T](nil, rows)
-	events := make([]*event, len(stamps))
+	events := make([]event, len(stamps))
 	for row := 0; row < len(stamps) && err == nil; row++ {
 		events[row], err = stamps[row].event()
 	}
@@ -98,7 +93,9 @@ func eventsIn[T interface{ event() (*event, error) }](rows arrow.RecordBatch) ([
 func stampsOf(ctx context.Context, schema *arrow.Schema, events []*event) arrow.RecordBatch {
 	b := array.NewRecordBuilder(batch.Allocator(ctx), schema)
 	defer b.Release()
-	b.Reserve(len(events))
+	for _, column := range b.Fields() {
+		column.Resize(len(events)) // Reserve would double it.
+	}
 	var (
 		ops       = b.Field(0).(*array.StringBuilder)
 		offsets   = b.Field(1).(*array.Int64Builder)

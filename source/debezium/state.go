@@ -113,7 +113,7 @@ func (m *mirror) Restore(ctx context.Context, saved medallion.State, _ medallion
 }
 
 func (m *mirror) forgetEvents() {
-	m.decoded, m.raw = nil, nil
+	m.intake, m.raw = newIntake(), nil
 	m.given = 0
 }
 
