@@ -183,6 +183,27 @@ func TestBadEventsAreDeadLettersWithTheirOrigin(t *testing.T) {
 	}
 }
 
+func TestABadEnvelopeWidensNothingAndNamesItsOwnFault(t *testing.T) {
+	type narrow struct {
+		ID int32 `arrow:"id"`
+	}
+	const event = `{"op":%q,"before":{"id":5000000000},"after":{"id":5000000000},` +
+		`"source":{"connector":"postgresql","ts_ms":1,"lsn":%s},%s}`
+	for _, c := range []struct{ op, lsn, times, want string }{
+		{"d", "null", `"ts_ms":1`, "lacks source.lsn"},
+		{"c", "null", `"ts_ms":1`, "lacks source.lsn"},
+		{"c", "1", `"ts_ms":-1`, "1970 to 9999"},
+		{"c", "1", `"ts_ms":9223372036854775807`, "1970 to 9999"},
+		{"c", "1", `"ts_ms":1,"ts_us":253402300800000000`, "1970 to 9999"},
+	} {
+		s := newSite[narrow](t, newConnector(false), debezium.Config{})
+		s.send(kafka.Record{Topic: topic, Payload: fmt.Appendf(nil, event, c.op, c.lsn, c.times)})
+		require.EqualValues(t, 1, s.run().DeadLetters)
+		assert.Contains(t, s.waiting()[0].Reason, c.want)
+		assert.Equal(t, []string{"[int32]"}, s.shown("id"))
+	}
+}
+
 const envelopeInAvro = `{"type":"record","name":"Envelope","namespace":"shop.public.notes","fields":[
 	{"name":"before","type":["null",{"type":"record","name":"Value","fields":[
 		{"name":"id","type":"long"},

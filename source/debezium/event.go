@@ -135,7 +135,7 @@ func envelopesOf(rec arrow.RecordBatch) envelopes {
 
 // read fills in what an envelope says of an event, or returns what is wrong with it.
 func (v envelopes) read(row int, e *event) error {
-	e.op, e.lsn = opOf(v.op.Value(row)), v.lsn.Value(row)
+	kind := opOf(v.op.Value(row))
 	changedAt, hasChangedAt := v.changedAt.at(row)
 	sentAt, hasSentAt := v.sentAt.at(row)
 	switch {
@@ -143,13 +143,16 @@ func (v envelopes) read(row int, e *event) error {
 		return errNoEnvelope
 	case v.connector.Value(row) != "postgresql":
 		return fmt.Errorf("the event is from the connector %.40q, and only postgresql is known", v.connector.Value(row))
-	case e.op == 0:
+	case kind == 0:
 		return fmt.Errorf("the event has the op %.40q, which is no change to a row", v.op.Value(row))
-	case v.lsn.IsNull(row) && e.op != opRead, !hasChangedAt, !hasSentAt:
-		return errors.New("the event lacks source.lsn, or a time from 1970 to 9999 in source.ts_ms or ts_ms")
-	case e.op != opDelete && e.op != opTruncate && v.after.IsNull(row):
+	case v.lsn.IsNull(row) && kind != opRead:
+		return errors.New("the event lacks source.lsn")
+	case !hasChangedAt || !hasSentAt:
+		return errors.New("the event or its source lacks ts_ms, or has a ts_ms or ts_us outside the years 1970 to 9999")
+	case kind != opDelete && kind != opTruncate && v.after.IsNull(row):
 		return errors.New("the event has no after")
 	}
+	e.op, e.lsn = kind, v.lsn.Value(row)
 	e.changedAt, e.sentAt = changedAt, sentAt
 	e.commit = commitIn(v.sequence.Value(row))
 	if e.op == opRead && v.snapshot.Value(row) != "incremental" {

@@ -123,7 +123,8 @@ type sieve struct {
 func (s *sieve) sift(e *event) (copies []*event) {
 	switch own := e.mark(); {
 	case own == s.newest && e.op != opRead:
-		copies, s.since = append(s.since, e), nil
+		s.since = append(s.since, e)
+		copies, s.since = s.since, nil
 	case s.newest.Op == 0 || e.op == opRead || s.newest.Op == opRead || own.follows(s.newest):
 		s.newest, s.since = own, nil
 	default:

@@ -1,9 +1,9 @@
 package debezium
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -62,11 +62,11 @@ func (r *run) decode(ctx context.Context) error {
 		return err
 	}
 	defer own.Release()
-	r.noteLongs(own)
+	r.noteLongs(own, parsed)
 	r.findGaps(v, own, parsed)
 
 	r.values, err = conform.Rows(ctx, own, r.layout.values, exactly, func(row int, reason error) error {
-		r.faults[parsed[row]] = reason
+		r.faults[parsed[row]] = cmp.Or(r.faults[parsed[row]], reason)
 		parsed[row] = -1
 		return nil
 	})
@@ -127,16 +127,18 @@ func (r *run) valuesOf(ctx context.Context, v envelopes, parsed []int) (arrow.Re
 }
 
 // noteLongs asks to widen the integer columns for which only a value shows that they are too narrow.
-func (r *run) noteLongs(own arrow.RecordBatch) {
-	isWide := func(v int64) bool { return v < math.MinInt32 || v > math.MaxInt32 }
+func (r *run) noteLongs(own arrow.RecordBatch, parsed []int) {
 	for i, col := range own.Columns() {
 		longs, ok := col.(*array.Int64)
 		stored, _ := r.layout.values.FieldsByName(own.ColumnName(i))
 		if !ok || len(stored) == 0 || stored[0].Type.ID() != arrow.INT32 {
 			continue
 		}
-		if slices.ContainsFunc(longs.Int64Values(), isWide) {
-			r.needs = append(r.needs, r.plan.columns[i:i+1])
+		for row, v := range longs.Int64Values() {
+			if v != int64(int32(v)) && r.faults[parsed[row]] == nil {
+				r.needs = append(r.needs, r.plan.columns[i:i+1])
+				break
+			}
 		}
 	}
 }
