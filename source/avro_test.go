@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,26 +66,42 @@ func TestAvroFilesKeepTheirTypesInEveryCodec(t *testing.T) {
 	}
 }
 
-func TestAnAvroFileIsResumedAndOneThatIsCutOffIsNamed(t *testing.T) {
-	const rows = 40_000
-	var records []map[string]any
-	for n := range rows {
-		records = append(records, map[string]any{"n": n})
-	}
-	schema := `{"type":"record","name":"R","fields":[{"name":"n","type":"long"}]}`
-	contents, dir := avroOf(t, schema, []ocf.WriterOpt{ocf.WithBlockCount(1000)}, records...), t.TempDir()
-	put(t, dir, "a.avro", contents)
-	ctx, p := medalliontest.Context(t), &process[source.Record]{t: t}
-	first := must(p.read(ctx, must(source.NewFiles(source.FilesConfig{Path: dir})), 1))
-	rest := must(p.read(ctx, must(source.NewFiles(source.FilesConfig{Path: dir})), -1))
-	require.NotEmpty(t, rest)
-	require.Len(t, append(first, rest...), rows)
-	for n, record := range append(first, rest...) {
-		require.Equal(t, fmt.Sprintf(`%d {"n":%d}`, n+1, n), fmt.Sprintf("%d %s", record.Line, record.Payload))
-	}
+const numberedRows = 100_000
 
-	put(t, dir, "b.avro", contents[:len(contents)-3])
-	assert.ErrorContains(t, second(newLines(p, source.FilesConfig{Path: dir})), `"b.avro": after record 39000`)
+// numbered returns a file whose nth record has the text n, in blocks of some size.
+func numbered(t *testing.T, blockRows int) string {
+	var records []map[string]any
+	for n := range numberedRows {
+		records = append(records, map[string]any{"n": strconv.Itoa(n)})
+	}
+	schema := `{"type":"record","name":"R","fields":[{"name":"n","type":"string"}]}`
+	return avroOf(t, schema, []ocf.WriterOpt{ocf.WithBlockCount(blockRows), ocf.WithBlockBytes(1 << 20)}, records...)
+}
+
+func TestAnAvroFileIsResumedAndOneThatIsCutOffIsNamed(t *testing.T) {
+	for _, blockRows := range []int{1000, numberedRows / 2} {
+		contents, dir := numbered(t, blockRows), t.TempDir()
+		put(t, dir, "a.avro", contents)
+		ctx, p := medalliontest.Context(t), &process[source.Record]{t: t}
+		first := must(p.read(ctx, must(source.NewFiles(source.FilesConfig{Path: dir})), 1))
+		rest := must(p.read(ctx, must(source.NewFiles(source.FilesConfig{Path: dir})), -1))
+		require.NotEmpty(t, rest)
+		require.Len(t, append(first, rest...), numberedRows)
+		for n, record := range append(first, rest...) {
+			require.Equal(t, fmt.Sprintf(`%d {"n":"%d"}`, n+1, n), fmt.Sprintf("%d %s", record.Line, record.Payload))
+		}
+
+		put(t, dir, "b.avro", contents[:len(contents)-3])
+		want := fmt.Sprintf(`"b.avro": after record %d`, numberedRows-blockRows)
+		assert.ErrorContains(t, second(newLines(p, source.FilesConfig{Path: dir})), want)
+	}
+}
+
+func TestTheFirstBadRecordOfAnAvroFileIsNamed(t *testing.T) {
+	spoil := strings.NewReplacer("\n20000", "\n2\xff000", "\n40000", "\n4\xff000") // A length of 5 is a newline.
+	path := put(t, t.TempDir(), "a.avro", spoil.Replace(numbered(t, 1000)))
+	_, err := readAll(medalliontest.Context(t), source.ReadConfig{}, path)
+	assert.ErrorContains(t, err, "record 20001: a string in the Avro record is not UTF-8")
 }
 
 func FuzzAvroFilesGiveRowsOrANamedError(f *testing.F) {

@@ -80,7 +80,10 @@ func (r *Rows) avro(t *avrodata.Type, from *avrodata.Reader) error {
 	if t.Kind != avrodata.Record {
 		return cmp.Or(from.Err, errors.New("the Avro value is no record"))
 	}
-	for i, c := range r.columnsOf(t) {
+	if t != r.lastAvro {
+		r.lastAvro, r.lastColumns = t, r.columnsOf(t)
+	}
+	for i, c := range r.lastColumns {
 		field := from.Branch(t.Fields[i].Type)
 		var err error
 		switch {

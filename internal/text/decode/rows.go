@@ -115,6 +115,8 @@ type Rows struct {
 	layout *layout
 
 	avroColumns map[*avrodata.Type][]*column
+	lastAvro    *avrodata.Type
+	lastColumns []*column
 	avroJSON    []byte // of the record at hand
 
 	mismatches map[*avrodata.Type]error // for each schema that has been checked
