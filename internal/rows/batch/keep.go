@@ -20,8 +20,9 @@ const (
 
 // Keep returns the rows of rec for a buffer to hold, and the bytes that they keep alive.
 // A slice keeps all of its batch alive, and a dictionary all of its values. So where
-// that is over one and a half times their [Size], the rows are copied.
+// that is over one and a half times their [Size], the rows are copied. Goroutines may share them.
 func Keep(ctx context.Context, rec arrow.RecordBatch) (kept arrow.RecordBatch, held int64, err error) {
+	Share(rec)
 	whole := measure(rec.Columns()...)
 	if !whole.wastes(Size(rec)) {
 		return Retained(rec), whole.total(), nil
@@ -37,6 +38,28 @@ func Keep(ctx context.Context, rec arrow.RecordBatch) (kept arrow.RecordBatch, h
 		return nil, 0, err
 	}
 	return kept, Held(kept), nil
+}
+
+// Share readies rec to be read by several goroutines. Arrow counts the NULLs of a slice when
+// it is first asked, and stores that without a lock.
+func Share(rec arrow.RecordBatch) {
+	for _, col := range rec.Columns() {
+		countNulls(col.Data())
+	}
+}
+
+func countNulls(data arrow.ArrayData) {
+	if buffers := data.Buffers(); data.NullN() == array.UnknownNullCount && len(buffers) > 0 && buffers[0] != nil {
+		arr := array.MakeFromData(data)
+		arr.NullN()
+		arr.Release()
+	}
+	for _, child := range data.Children() {
+		countNulls(child)
+	}
+	if dictionary := data.Dictionary(); !IsNil(dictionary) {
+		countNulls(dictionary)
+	}
 }
 
 // Held returns the bytes that rec keeps alive: the whole of each block of memory that

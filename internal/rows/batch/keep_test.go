@@ -107,3 +107,12 @@ func TestSpansAndRowSizesAgreeWithSize(t *testing.T) {
 		assert.Equal(t, rec.NumRows(), next)
 	}
 }
+
+func TestKeptSlicesHaveCountedTheirNulls(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true}}, nil)
+	whole, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{},{},{"n":1}]`))
+	require.NoError(t, err)
+	kept, _, err := batch.Keep(t.Context(), whole.NewSlice(1, 3))
+	require.NoError(t, err)
+	require.Equal(t, 1, kept.Column(0).Data().NullN())
+}

@@ -159,6 +159,7 @@ func (s *Spool) Feed(ctx context.Context, rest batch.Seq, visit func(arrow.Recor
 		if err := behind.Wait(); err != nil {
 			return err
 		}
+		batch.Share(rec)
 		rec.Retain()
 		behind.Go(func() (err error) {
 			defer parallel.Recover(&err)
