@@ -174,10 +174,7 @@ func (p *parser) member(c *column) (*key, error) {
 	} else {
 		k.path = strings.TrimPrefix(c.path+".", ".") + string(name)
 	}
-	k.quick = noQuick
-	if k.child != nil || c.quiet {
-		k.quick = quickFor(k.child)
-	}
+	k.quick = quickFor(k.child, c.quiet)
 	if k.known {
 		c.keys[string(spelled)] = k
 	}

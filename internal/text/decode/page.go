@@ -28,12 +28,12 @@ func (p *page) word(at uint16) uint64 { return binary.LittleEndian.Uint64(p[at :
 // and changes nothing if the value is unusual or the column is full, which leaves it to the parser.
 type quick func(c *column, p *page, at uint16) int
 
-// quickFor takes nil for a value that is to be passed over.
-func quickFor(c *column) quick {
+// quickFor takes nil for a value that has no column. quiet says that it need not be noted.
+func quickFor(c *column, quiet bool) quick {
 	switch {
-	case c == nil:
+	case c == nil && quiet:
 		return quickSkip
-	case c.wire != nil:
+	case c == nil, c.wire != nil:
 	case c.kind == kindInt && c.width == 8:
 		return quickLong
 	case c.kind == kindFloat && c.width == 8:
