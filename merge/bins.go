@@ -10,10 +10,13 @@ import (
 // A bin is a list of records in order of arrival. The older ones may be on disk.
 type bin struct {
 	spilled []spool.Extent
-	data    []byte
-	bytes   int // in both
-	room    int // what to allocate first
+	full    [][]byte // the blocks before last
+	last    []byte
+	bytes   int // in all of them
 }
+
+// Blocks double up to this size, so that a bin neither copies its records nor has much room left.
+const maxBlockBytes = 16 << 10
 
 // A binStore keeps the memory of some bins within a limit.
 type binStore struct {
@@ -24,16 +27,29 @@ type binStore struct {
 
 // extend returns room for a record at the end of a bin.
 func (s *binStore) extend(b *bin, size int) []byte {
-	if before := cap(b.data); before-len(b.data) < size {
-		if before == 0 {
-			s.holding = append(s.holding, b)
-		}
-		b.data = slices.Grow(b.data, max(size, len(b.data), b.room))
-		s.held += cap(b.data) - before
+	if cap(b.last)-len(b.last) < size {
+		s.addBlock(b, size)
 	}
-	b.data = b.data[:len(b.data)+size]
+	b.last = b.last[:len(b.last)+size]
 	b.bytes += size
-	return b.data[len(b.data)-size:]
+	return b.last[len(b.last)-size:]
+}
+
+func (s *binStore) addBlock(b *bin, least int) {
+	if b.last == nil {
+		s.holding = append(s.holding, b)
+	} else {
+		b.full = append(b.full, b.last)
+	}
+	b.last = make([]byte, 0, max(least, min(2*cap(b.last), maxBlockBytes)))
+	s.held += cap(b.last)
+}
+
+// takeBlocks removes the records that are in memory.
+func (b *bin) takeBlocks() [][]byte {
+	blocks := append(b.full, b.last)
+	b.full, b.last = nil, nil
+	return blocks
 }
 
 // spillIfFull moves all records to disk if they take too much memory.
@@ -51,23 +67,26 @@ func (s *binStore) spillIfFull() error {
 }
 
 func (s *binStore) spill(b *bin) error {
-	if len(b.data) == 0 {
+	if b.last == nil {
 		return nil
 	}
 	extent, err := s.file.Append(func(w io.Writer) error {
-		_, err := w.Write(b.data)
-		return err
+		for _, block := range b.takeBlocks() {
+			if _, err := w.Write(block); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	b.room = min(len(b.data)/8*9, s.maxHeld/len(s.holding)/8*7) // It is likely to get as much again.
-	b.spilled, b.data = append(b.spilled, extent), nil
+	b.spilled = append(b.spilled, extent)
 	return err
 }
 
 // drain lends the records of a bin to visit, some at a time, and frees their memory.
 // It is safe for concurrent use on different bins.
 func (s *binStore) drain(b *bin, visit func(records []byte) error) error {
-	spilled, held := b.spilled, b.data
-	b.spilled, b.data = nil, nil
+	spilled, held := b.spilled, b.takeBlocks()
+	b.spilled = nil
 	var buf []byte
 	for _, extent := range spilled {
 		section := s.file.Section(extent)
@@ -79,5 +98,10 @@ func (s *binStore) drain(b *bin, visit func(records []byte) error) error {
 			return err
 		}
 	}
-	return visit(held)
+	for _, block := range held {
+		if err := visit(block); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -62,6 +63,7 @@ func (f *target) remove(pos int64) {
 // decide settles each key of a pass.
 func (a *attempt) decide(ctx context.Context, p *pass, found []*hit) error {
 	var entries []entry
+	a.chosen = slices.Grow(a.chosen, len(found))
 	for key, rows := range found {
 		entries = p.entries(entries[:0], key)
 		if a.cfg.History.Dumps {

@@ -7,9 +7,9 @@ import (
 )
 
 // chains hold the events of each key, by offset. Keys are numbered in their order of arrival.
+// Only its events know a key, so one that has none left is as one that has never come.
 type chains struct {
 	*store
-	keys     []rowkey.Hash
 	lasts    []eventID // of each key; the zero value if it has none left
 	replaced int64     // how many events have given way to a copy
 
@@ -29,7 +29,6 @@ func newChains(events *store) chains { return chains{store: events, slots: make(
 
 // grow doubles the room for keys, which take up to half of the slots.
 func (c *chains) grow() {
-	c.keys = slices.Grow(c.keys, len(c.keys))
 	c.lasts = slices.Grow(c.lasts, len(c.lasts))
 	old := c.slots
 	c.slots = make([]slot, 2*len(old))
@@ -51,10 +50,15 @@ func (c *chains) slotAt(at uint32) *slot { return &c.slots[at&uint32(len(c.slots
 func (c *chains) slotOf(key rowkey.Hash) *slot {
 	bits := uint32(key.Lo)
 	for at := bits; ; at++ {
-		if s := c.slotAt(at); s.ordinal == 0 || s.bits == bits && c.keys[s.ordinal-1] == key {
+		if s := c.slotAt(at); s.ordinal == 0 || s.bits == bits && c.isKey(int(s.ordinal-1), key) {
 			return s
 		}
 	}
+}
+
+func (c *chains) isKey(n int, key rowkey.Hash) bool {
+	last := c.last(n)
+	return last != nil && last.key == key
 }
 
 // warm brings the slots of some events into the processor's cache, all at once.
@@ -80,14 +84,13 @@ func (c *chains) previous(e *event) *event { return c.event(e.previous) }
 
 // number returns that of a key, which may be new.
 func (c *chains) number(key rowkey.Hash) int {
-	if 2*len(c.keys) == len(c.slots) {
+	if 2*len(c.lasts) == len(c.slots) {
 		c.grow()
 	}
 	s := c.slotOf(key)
 	if s.ordinal == 0 {
-		c.keys = append(c.keys, key)
 		c.lasts = append(c.lasts, eventID{})
-		*s = slot{uint32(key.Lo), int32(len(c.keys))}
+		*s = slot{uint32(key.Lo), int32(len(c.lasts))}
 	}
 	return int(s.ordinal - 1)
 }

@@ -56,8 +56,8 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 // winners returns the last event of each key, unless the target has a later one or has
 // removed it. A key without one is left as if it had no events.
 func (s *settlement) winners() ([]*event, error) {
-	winners := make([]*event, 0, len(s.keys))
-	for key := range s.keys {
+	winners := make([]*event, 0, len(s.lasts))
+	for key := range s.lasts {
 		last := s.last(key)
 		for e := last; e != nil; e = s.previous(e) {
 			if !e.stored && e != last {

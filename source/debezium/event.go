@@ -188,7 +188,7 @@ func placeholderTest(col arrow.Array) func(row int) bool {
 	if value := batch.BytesOf(col); value != nil {
 		return func(row int) bool {
 			text := value(row)
-			return placeholderLengths[uint8(len(text))] && slices.Contains(placeholders, string(text))
+			return len(text) > 0 && placeholderGlances[glanceAt(text)] && slices.Contains(placeholders, string(text))
 		}
 	}
 	list, ok := col.(*array.List)
@@ -221,13 +221,15 @@ var placeholders = []string{
 	`{"` + placeholder + `":"` + placeholder + `"}`,
 }
 
-// placeholderLengths spares most values the comparisons. It has the lowest byte of each length.
-var placeholderLengths = func() (has [256]bool) {
+// placeholderGlances spares most values the comparisons.
+var placeholderGlances = func() (has [256]bool) {
 	for _, form := range placeholders {
-		has[uint8(len(form))] = true
+		has[glanceAt([]byte(form))] = true
 	}
 	return has
 }()
+
+func glanceAt(text []byte) uint8 { return uint8(len(text)) + text[0] }
 
 // hidesPlaceholder reports whether a column is an array for which the connector sends NULL instead.
 func hidesPlaceholder(col arrow.Array) bool {

@@ -60,7 +60,7 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 	}
 	f.events = s.changes()
 	var lacking []*event
-	for key := range s.keys {
+	for key := range s.lasts {
 		for _, e := range s.chain(key) {
 			if !f.fill(e) {
 				lacking = append(lacking, e)
@@ -86,7 +86,7 @@ func (f filler) holdAwaiting() error {
 	now := timeOf(f.events[len(f.events)-1].sentAt)
 	awaits := func(e *event) bool { return !f.fill(e) && f.gapsOf(e).awaits && now.Sub(timeOf(e.sentAt)) <= moveLife }
 	var awaiting []*event
-	for key := range f.keys {
+	for key := range f.lasts {
 		chain := f.chain(key)
 		first := slices.IndexFunc(chain, awaits)
 		if first < 0 || slices.ContainsFunc(chain[first:], func(e *event) bool { return e.stored }) {

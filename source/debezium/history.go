@@ -27,7 +27,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 	if err := s.recall(ctx, touched); err != nil {
 		return err
 	}
-	for key := range s.keys {
+	for key := range s.lasts {
 		if err := s.dropRepeats(key); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (s *settlement) writeHistory(ctx context.Context) error {
 		return err
 	}
 	var versions []*event
-	for key := range s.keys {
+	for key := range s.lasts {
 		versions = append(versions, s.date(s.chain(key))...)
 	}
 	return (*commit.Table)(s.tx).Transact(ctx, func(tx *commit.Tx) error {

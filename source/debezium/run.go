@@ -111,15 +111,18 @@ func (r *run) isWithinColumn(path string) bool {
 
 // valuesOf returns each event's row after its change or, for a delete, its key.
 func (r *run) valuesOf(ctx context.Context, v envelopes, parsed []int) (arrow.RecordBatch, error) {
-	sides, hasDeletes := make([]batch.Ref, len(parsed)), false
-	for row, i := range parsed {
-		sides[row].Row = int32(row)
-		if r.events[i].op == opDelete {
-			sides[row].Source, hasDeletes = 1, true
+	var sides []batch.Ref
+	if slices.ContainsFunc(parsed, func(i int) bool { return r.events[i].op == opDelete }) {
+		sides = make([]batch.Ref, len(parsed))
+		for row, i := range parsed {
+			sides[row].Row = int32(row)
+			if r.events[i].op == opDelete {
+				sides[row].Source = 1
+			}
 		}
 	}
 	return batch.Build(arrow.NewSchema(r.plan.columns, nil), len(parsed), func(i int) (arrow.Array, error) {
-		if at := slices.Index(r.plan.key, i); at >= 0 && hasDeletes {
+		if at := slices.Index(r.plan.key, i); at >= 0 && sides != nil {
 			return batch.Gather(ctx, []arrow.Array{v.after.Field(i), v.before.Field(at)}, sides)
 		}
 		return batch.Retained(v.after.Field(i)), nil

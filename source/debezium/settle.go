@@ -221,7 +221,7 @@ func (s *settlement) rowSchema() *arrow.Schema {
 func (s *settlement) eachBatchOf(
 	ctx context.Context, from []arrow.RecordBatch, events []*event, visit func(arrow.RecordBatch) error,
 ) error {
-	for some := range slices.Chunk(events, 8<<10) {
+	for some := range slices.Chunk(events, 16<<10) {
 		rec, err := s.rowsOf(ctx, from, some)
 		if err != nil {
 			return err

@@ -15,7 +15,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/medallion/medallion/internal/rows/parallel"
 	"github.com/medallion/medallion/internal/table/keyindex"
 	"github.com/medallion/medallion/internal/table/pages"
 	"github.com/medallion/medallion/internal/table/partition"
@@ -163,14 +165,8 @@ func (f *dataFile) finish(content iceberg.ManifestEntryContent, target *string) 
 	start := f.size
 	_, err := f.footer.WriteTo(f, nil)
 	_, _ = f.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(f.size-start)), magic...))
-	err = errors.Join(err, f.buf.Flush(), f.out.Close())
-	f.out = nil
-	if err != nil {
+	if err := errors.Join(err, f.close()); err != nil {
 		return fmt.Errorf("writing %s: %w", f.location, err)
-	}
-	if f.index != nil {
-		f.index.Finish()
-		f.view.FS.Track(keyindex.Location(f.view.Meta, f.location))
 	}
 
 	stats, err := table.DataFileFromMetadata(table.DataFileArgs{
@@ -197,6 +193,22 @@ func (f *dataFile) finish(content iceberg.ManifestEntryContent, target *string) 
 	}
 	f.entry = entry.Build()
 	return nil
+}
+
+// close finishes the index while the file reaches the disk.
+func (f *dataFile) close() error {
+	var indexing errgroup.Group
+	if f.index != nil {
+		f.view.FS.Track(keyindex.Location(f.view.Meta, f.location))
+		indexing.Go(func() (err error) {
+			defer parallel.Recover(&err)
+			f.index.Finish()
+			return nil
+		})
+	}
+	out := f.out
+	f.out = nil
+	return errors.Join(f.buf.Flush(), out.Close(), indexing.Wait())
 }
 
 // recordRuns writes the runs after the last row group. In the footer they would be

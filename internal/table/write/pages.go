@@ -1,6 +1,8 @@
 package write
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -70,7 +72,8 @@ func widest(data arrow.ArrayData) (width int64) {
 // joined returns pieces as one array on the garbage-collected heap if they are short,
 // since each would end a page.
 func joined(pieces []arrow.Array, pageRows int64) []arrow.Array {
-	if len(pieces) == 1 || int64(length(pieces)/len(pieces)) >= 2*pageRows {
+	cutsPage := func(piece arrow.Array) bool { return int64(piece.Len())%pageRows != 0 }
+	if !slices.ContainsFunc(pieces[:len(pieces)-1], cutsPage) || int64(length(pieces)/len(pieces)) >= 2*pageRows {
 		return pieces
 	}
 	all, err := array.Concatenate(pieces, memory.DefaultAllocator)

@@ -82,6 +82,10 @@ type Writer struct {
 	cancel context.CancelFunc
 	jobs   *errgroup.Group
 
+	// cores has a token for each job that is encoding. If all jobs shared the cores, they
+	// would end together, and then wait for the disk together.
+	cores chan struct{}
+
 	mu      sync.Mutex
 	streams map[string]*stream
 	waiting backlog
@@ -118,6 +122,7 @@ func New(ctx context.Context, view *scan.View, opts Options) (*Writer, error) {
 		spec:       partition.Resolve(view.Meta.PartitionSpec(), schema),
 		index:      cmp.Or(opts.Index, keyindex.TableSpec(view.Meta, schema)),
 		targetSize: cmp.Or(opts.TargetFileSize, TargetFileSize(view.Meta)),
+		cores:      make(chan struct{}, runtime.GOMAXPROCS(0)),
 		streams:    map[string]*stream{},
 		open:       map[*stream]bool{},
 	}
@@ -328,6 +333,8 @@ func (w *Writer) flush(s *stream, last bool) {
 // encodeRows releases rows, and returns them as a row group.
 func (w *Writer) encodeRows(rows selection) (*group, error) {
 	defer rows.release()
+	w.cores <- struct{}{}
+	defer func() { <-w.cores }()
 	if err := w.ctx.Err(); err != nil {
 		return nil, context.Cause(w.ctx)
 	}
