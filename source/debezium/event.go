@@ -88,9 +88,11 @@ type gaps struct {
 	taken    []batch.Ref // for each of unchanged
 }
 
-func (e *event) mark() mark {
-	key := [2]uint64{e.key.Hi, e.key.Lo}
-	return mark{Commit: e.commit, LSN: e.lsn, Op: e.op, Key: key, Micros: int64(e.changedAt)}
+// set works in place, since copying a mark that has just been made stalls the processor.
+func (m *mark) set(e *event) {
+	m.Commit, m.LSN = e.commit, e.lsn
+	m.Key[0], m.Key[1] = e.key.Hi, e.key.Lo
+	m.Op, m.Micros = e.op, int64(e.changedAt)
 }
 
 // envelopes are decoded events.

@@ -121,14 +121,17 @@ type sieve struct {
 
 // sift takes the next event, and returns those that it shows to be copies.
 func (s *sieve) sift(e *event) (copies []*event) {
-	switch own := e.mark(); {
-	case own == s.newest && e.op != opRead:
+	var own mark
+	own.set(e)
+	switch {
+	case own.LSN == s.newest.LSN && own == s.newest && e.op != opRead:
 		s.since = append(s.since, e)
 		copies, s.since = s.since, nil
-	case s.newest.Op == 0 || e.op == opRead || s.newest.Op == opRead || own.follows(s.newest):
-		s.newest, s.since = own, nil
+	case s.newest.Op == 0 || e.op == opRead || s.newest.Op == opRead || own.follows(&s.newest):
+		s.newest.set(e)
+		s.since = nil
 	default:
-		e.suspect = s.newest.follows(own) && own.Micros <= s.newest.Micros
+		e.suspect = s.newest.follows(&own) && own.Micros <= s.newest.Micros
 		s.since = append(s.since, e)
 	}
 	return copies

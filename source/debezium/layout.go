@@ -115,7 +115,8 @@ func (m *mirror) planOf(ctx context.Context, message decode.Message) (p *plan, e
 // hasSchema tells the converter's wrapping by its first key.
 func hasSchema(record []byte) bool {
 	key := record[slices.Index(record, '"')+1:]
-	return bytes.HasPrefix(key, []byte(`schema"`)) || bytes.HasPrefix(key, []byte(`payload"`))
+	const schema, payload = `schema"`, `payload"`
+	return len(key) >= len(payload) && (string(key[:len(schema)]) == schema || string(key[:len(payload)]) == payload)
 }
 
 // payloadIn takes the wrapping's last brace from what follows a plan's prefix.

@@ -18,6 +18,9 @@ import (
 	"github.com/medallion/medallion/lake"
 )
 
+// batchRows is as many as a Parquet page has by default, so that the writer need not join batches.
+const batchRows = 16 << 10
+
 // A settlement works out what the events of one commit do to the target.
 type settlement struct {
 	*mirror
@@ -221,7 +224,7 @@ func (s *settlement) rowSchema() *arrow.Schema {
 func (s *settlement) eachBatchOf(
 	ctx context.Context, from []arrow.RecordBatch, events []*event, visit func(arrow.RecordBatch) error,
 ) error {
-	for some := range slices.Chunk(events, 16<<10) {
+	for some := range slices.Chunk(events, batchRows) {
 		rec, err := s.rowsOf(ctx, from, some)
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ type mark struct {
 
 // follows reports whether the database's log has m after other. That is a guess, on which
 // no row depends.
-func (m mark) follows(other mark) bool {
+func (m *mark) follows(other *mark) bool {
 	order := cmp.Or(cmp.Compare(m.Commit, other.Commit), cmp.Compare(m.LSN, other.LSN))
 	return order > 0 || order == 0 && m.Op == opCreate && other.Op == opDelete // The halves of a change of key.
 }

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"strings"
@@ -62,6 +63,9 @@ func (l *lead) isAt(p *page, at uint16) bool {
 	return l.short && differ&l.mask == 0
 }
 
+// begins reports whether a lead is known, and at the start of a text.
+func (l *lead) begins(text []byte) bool { return len(l.text) > 0 && bytes.HasPrefix(text, l.text) }
+
 func (p *parser) object(c *column) (err error) {
 	depth := p.depth
 	if depth >= MaxDepth {
@@ -72,7 +76,7 @@ func (p *parser) object(c *column) (err error) {
 	absent := len(c.children)
 	for l := &c.opening; ; {
 		k := l.to
-		if l.isAt(p.page, uint16(p.at)) {
+		if l.isAt(p.page, uint16(p.at)) || l.begins(p.text[p.at:]) {
 			p.at += len(l.text)
 		} else if k, err = p.follow(c, l); err != nil {
 			return err
@@ -112,11 +116,8 @@ func (p *parser) valueOf(k *key, quiet bool) error {
 	return err
 }
 
-// follow passes over a lead. If something else lies ahead, that becomes the lead.
+// follow passes over what lies ahead in place of a lead, and makes that the lead.
 func (p *parser) follow(c *column, l *lead) (k *key, err error) {
-	if len(l.text) > 0 && p.accept(view(l.text)) {
-		return l.to, nil
-	}
 	start, more := p.at, true
 	if l != &c.opening || p.peek() == '}' {
 		more, err = p.next('}')
