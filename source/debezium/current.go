@@ -26,17 +26,10 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 	if err := s.fillGaps(ctx); err != nil {
 		return err
 	}
-	winners, err := s.winners()
-	if err != nil {
-		return err
-	}
-	s.state.Graves.bury(winners...)
-
 	rows := batch.Reader(s.rowSchema(), func(yield func(arrow.RecordBatch, error) bool) {
-		if err := s.eachChange(ctx, winners, yield); err != nil && !errors.Is(err, errStopped) {
+		if err := s.eachChange(ctx, yield); err != nil && !errors.Is(err, errStopped) {
 			yield(nil, err)
 		}
-		winners = nil
 		s.forget() // The merge has its own copies to write.
 	})
 	defer rows.Release()
@@ -53,11 +46,11 @@ func (s *settlement) writeCurrent(ctx context.Context) error {
 	return err
 }
 
-// winners returns the last event of each key, unless the target has a later one or has
+// winners returns the last event of each of some keys, unless the target has a later one or has
 // removed it. A key without one is left as if it had no events.
-func (s *settlement) winners() ([]*event, error) {
-	winners := make([]*event, 0, len(s.lasts))
-	for key := range s.lasts {
+func (s *settlement) winners(first, end int) ([]*event, error) {
+	winners := make([]*event, 0, end-first)
+	for key := first; key < end; key++ {
 		last := s.last(key)
 		for e := last; e != nil; e = s.previous(e) {
 			if !e.stored && e != last {
@@ -82,17 +75,23 @@ func (s *settlement) winners() ([]*event, error) {
 
 var errStopped = errors.New("the merge has stopped")
 
-func (s *settlement) eachChange(
-	ctx context.Context, winners []*event, yield func(arrow.RecordBatch, error) bool,
-) error {
+// eachChange takes a batch of keys at a time, so that their events are fetched from memory once.
+func (s *settlement) eachChange(ctx context.Context, yield func(arrow.RecordBatch, error) bool) error {
 	emit := func(rec arrow.RecordBatch) error {
 		if !yield(rec, nil) {
 			return errStopped
 		}
 		return nil
 	}
-	if err := s.eachBatchOf(ctx, s.batches, winners, emit); err != nil {
-		return err
+	for first := 0; first < len(s.lasts); first += batchRows {
+		winners, err := s.winners(first, min(first+batchRows, len(s.lasts)))
+		if err != nil {
+			return err
+		}
+		s.state.Graves.bury(winners...)
+		if err := s.eachBatchOf(ctx, s.batches, winners, emit); err != nil {
+			return err
+		}
 	}
 	return s.eachUntouched(ctx, func(values arrow.RecordBatch, rows []*event) error {
 		rows = slices.DeleteFunc(rows, func(e *event) bool { return !s.state.removes(e) })

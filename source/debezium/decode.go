@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -215,22 +216,21 @@ func hasHeader(in arrow.RecordBatch, row int, name string) bool {
 func (d *decoding) finish(ctx context.Context) (arrow.RecordBatch, error) {
 	pieces := make([]arrow.RecordBatch, len(d.runs))
 	defer batch.Release(pieces)
-	replaying := d.seat.Attempt().Replaying()
-	err := parallel.For(ctx, 1+len(d.runs), func(ctx context.Context, job int) error {
-		if job > 0 {
-			r := d.runs[job-1]
-			r.err = r.decode(compute.WithAllocator(ctx, batch.Recycler))
-			pieces[job-1] = r.values
-		} else if len(d.state.Held) == 0 { // Those come first, and only the write takes them up.
-			d.order(replaying)
-		}
+	err := parallel.For(ctx, len(d.runs), func(ctx context.Context, i int) error {
+		r := d.runs[i]
+		r.err = r.decode(compute.WithAllocator(ctx, batch.Recycler))
+		pieces[i] = r.values
 		return nil
 	})
+	err = cmp.Or(d.intake.ordering.Wait(), err)
 	for i := 0; i < len(d.runs) && err == nil; i++ {
 		err = d.keep(ctx, d.runs[i])
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(d.state.Held) == 0 { // Those come first, and only the write takes them up.
+		d.order()
 	}
 	if len(d.kept) > 0 {
 		raw, err := batch.Copy(compute.WithAllocator(ctx, memory.DefaultAllocator), d.in, d.kept)

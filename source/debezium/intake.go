@@ -3,6 +3,10 @@ package debezium
 import (
 	"maps"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/medallion/medallion/internal/rows/parallel"
 )
 
 // An intake puts the events of one commit in order as they are decoded, while they are in the
@@ -11,6 +15,9 @@ type intake struct {
 	chains
 	runs    [][]event // in the order of arrival
 	ordered int       // how many of them have been
+
+	// ordering has the intake to itself, until it has been waited for.
+	ordering errgroup.Group
 
 	sieves map[int32]*sieve
 	copies []*event
@@ -22,16 +29,21 @@ func newIntake() *intake {
 	return &intake{chains: newChains(&store{}), sieves: map[int32]*sieve{}}
 }
 
-// order sifts and links the runs that have come since its last call.
-func (m *mirror) order(replaying bool) {
-	in := m.intake
-	for _, run := range in.runs[in.ordered:] {
-		if !replaying {
-			in.sift(run, m.state.Marks)
+// order begins to sift and link the runs that have come since its last call. That takes the
+// core which is idle between two batches.
+func (m *mirror) order() {
+	in, marks, replaying := m.intake, maps.Clone(m.state.Marks), m.seat.Attempt().Replaying()
+	in.ordering.Go(func() (err error) {
+		defer parallel.Recover(&err)
+		for _, run := range in.runs[in.ordered:] {
+			if !replaying {
+				in.sift(run, marks)
+			}
+			in.linkRun(run)
 		}
-		in.linkRun(run)
-	}
-	in.ordered = len(in.runs)
+		in.ordered = len(in.runs)
+		return nil
+	})
 }
 
 func (in *intake) sift(run []event, marks map[int32]mark) {

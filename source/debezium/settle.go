@@ -55,6 +55,7 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 
 // forget frees the events and their values.
 func (s *settlement) forget() {
+	_ = s.ordering.Wait() // It can still be at work only after another error.
 	batch.Release(s.batches)
 	s.stats.Duplicates += s.replaced
 	s.forgetEvents()
@@ -65,10 +66,16 @@ func (s *settlement) settle(ctx context.Context) (err error) {
 	if s.view, err = (*commit.Table)(s.tx).Load(ctx); err != nil {
 		return err
 	}
+	if err := s.ordering.Wait(); err != nil {
+		return err
+	}
 	if err := s.takeUpHeld(ctx); err != nil {
 		return err
 	}
-	s.order(s.seat.Attempt().Replaying())
+	s.order()
+	if err := s.ordering.Wait(); err != nil {
+		return err
+	}
 	if err := s.dropResent(); err != nil {
 		return err
 	}
