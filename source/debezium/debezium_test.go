@@ -254,6 +254,30 @@ func TestARepeatedSnapshotRemovesWhatItLacksAndRepeatsNoVersion(t *testing.T) {
 	})
 }
 
+func TestManyKeysInManyBatchesMakeOneCommit(t *testing.T) {
+	const keys = 9000 // More than the merge is given at once.
+	s := newSite[note](t, newConnector(false), debezium.Config{})
+	s.insert(note{keys, "gone with the TRUNCATE", "x"})
+	s.run()
+	s.truncate(0)
+	for id := range int64(keys) {
+		s.insert(note{id, "a", fmt.Sprint(id)})
+		switch id % 1000 {
+		case 1:
+			s.remove(id / 2)
+		case 2:
+			s.retitle(id/2+1, "b")
+			s.restart(5)
+			s.deliver()
+		}
+	}
+
+	stats := s.run()
+
+	s.check()
+	assert.EqualValues(t, keys-keys/1000, stats.Inserted)
+}
+
 func TestOffsetsThatStartAgainAreRefused(t *testing.T) {
 	bothKinds(t, func(t *testing.T, s *site) {
 		s.insert(note{1, "a", "x"})

@@ -9,8 +9,7 @@ import (
 	"github.com/medallion/medallion/internal/rows/parallel"
 )
 
-// An intake puts the events of one commit in order as they are decoded, while they are in the
-// processor's cache.
+// An intake puts the events of one commit in order while later ones are decoded.
 type intake struct {
 	chains
 	runs    [][]event // in the order of arrival

@@ -18,8 +18,8 @@ import (
 	"github.com/medallion/medallion/lake"
 )
 
-// batchRows is as many as a Parquet page has by default, so that the writer need not join batches.
-const batchRows = 16 << 10
+// batchRows fill whole Parquet pages, so that the writer need not join batches.
+const batchRows = 8 << 10
 
 // A settlement works out what the events of one commit do to the target.
 type settlement struct {

@@ -30,9 +30,9 @@ const (
 	defaultGroupRows = 128 << 10
 	maxGroupBytes    = 32 << 20
 
-	// defaultPageBytes is below Iceberg's 1 MiB, so that a page is compressed
-	// while it is in the processor's cache.
-	defaultPageBytes = 128 << 10
+	// defaultPageBytes is far below Iceberg's 1 MiB. Up to 64 KiB zstd takes a page as
+	// one block, and spares itself a window.
+	defaultPageBytes = 60 << 10
 
 	defaultPageRows = 16 << 10
 )

@@ -69,11 +69,12 @@ func widest(data arrow.ArrayData) (width int64) {
 	return width
 }
 
-// joined returns pieces as one array on the garbage-collected heap if they are short,
-// since each would end a page.
+// joined returns pieces as one array on the garbage-collected heap if they would make
+// short pages, since each ends one.
 func joined(pieces []arrow.Array, pageRows int64) []arrow.Array {
 	cutsPage := func(piece arrow.Array) bool { return int64(piece.Len())%pageRows != 0 }
-	if !slices.ContainsFunc(pieces[:len(pieces)-1], cutsPage) || int64(length(pieces)/len(pieces)) >= 2*pageRows {
+	areLong := int64(length(pieces)/len(pieces)) >= 2*pageRows
+	if areLong || !slices.ContainsFunc(pieces[:len(pieces)-1], cutsPage) {
 		return pieces
 	}
 	all, err := array.Concatenate(pieces, memory.DefaultAllocator)

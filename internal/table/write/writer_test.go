@@ -69,8 +69,8 @@ func repeated(n int, r row) []row {
 	return rows
 }
 
-// groupRows returns the rows of each row group of the Parquet files in a folder.
-func groupRows(t *testing.T, dir string) (rows []int64) {
+// eachGroup visits the row groups of the Parquet files in a folder.
+func eachGroup(t *testing.T, dir string, visit func(*file.RowGroupReader)) {
 	require.NoError(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".parquet" {
 			return err
@@ -79,11 +79,15 @@ func groupRows(t *testing.T, dir string) (rows []int64) {
 		if err != nil {
 			return err
 		}
-		for _, group := range r.MetaData().RowGroups {
-			rows = append(rows, group.NumRows)
+		for i := range r.NumRowGroups() {
+			visit(r.RowGroup(i))
 		}
 		return r.Close()
 	}))
+}
+
+func groupRows(t *testing.T, dir string) (rows []int64) {
+	eachGroup(t, dir, func(group *file.RowGroupReader) { rows = append(rows, group.NumRows()) })
 	return rows
 }
 
@@ -118,6 +122,22 @@ func TestRowsSpreadOverManyPartitionsStayWithinTheBound(t *testing.T) {
 		return rows
 	})
 	assert.Less(t, peak, int64(260<<20), "of 400 MB")
+}
+
+func TestBatchesLeaveNoShortPageBetweenThem(t *testing.T) {
+	for batchRows, want := range map[int][]int32{4096: {4096, 4096, 4096}, 4100: {4096, 4096, 4096, 12}} {
+		_, dir := appendAll(t, nil, 3, func(int) []row { return repeated(batchRows, row{}) })
+		var got []int32
+		eachGroup(t, dir, func(group *file.RowGroupReader) {
+			numbers, err := group.GetColumnPageReader(1)
+			require.NoError(t, err)
+			for numbers.Next() {
+				got = append(got, numbers.Page().NumValues())
+			}
+			require.NoError(t, numbers.Err())
+		})
+		assert.Equal(t, want, got)
+	}
 }
 
 func TestManyTinyBatchesMakeOneRowGroup(t *testing.T) {
