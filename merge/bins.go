@@ -47,9 +47,9 @@ func (s *binStore) addBlock(b *bin, least int) {
 
 // takeBlocks removes the records that are in memory.
 func (b *bin) takeBlocks() [][]byte {
-	blocks := append(b.full, b.last)
+	full, last := b.full, b.last
 	b.full, b.last = nil, nil
-	return blocks
+	return append(full, last)
 }
 
 // spillIfFull moves all records to disk if they take too much memory.

@@ -124,12 +124,13 @@ type avroBlock struct {
 func (l *avroLane) take(container *avrodata.Container, pos int64) (int64, error) {
 	l.data, l.blocks, l.pos = l.data[:0], nil, pos
 	for pos-l.pos < avroBatchRows/2 && len(l.data) < avroBatchBytes/2 && len(l.blocks) < avroBatchRows {
-		records, data, err := container.Next(l.skip - pos)
+		skip := l.skip - pos
+		records, data, err := container.Next(skip)
 		if err != nil {
 			return pos, err
 		}
 		pos += records
-		if pos <= l.skip {
+		if skip > 0 && records <= skip {
 			l.pos = pos
 			continue
 		}

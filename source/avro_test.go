@@ -114,3 +114,12 @@ func FuzzAvroFilesGiveRowsOrANamedError(f *testing.F) {
 		}
 	})
 }
+
+func TestAFirstAvroBlockThatDeniesItsRecordsIsNamed(t *testing.T) {
+	contents, dir := numbered(t, 10), t.TempDir()
+	sync := contents[len(contents)-16:]
+	count := strings.Index(contents, sync) + len(sync)
+	put(t, dir, "a.avro", contents[:count]+"\x00"+contents[count+1:])
+	_, err := newLines(&process[source.Record]{t: t}, source.FilesConfig{Path: dir})
+	assert.ErrorContains(t, err, `"a.avro": the block that ends with record 0`)
+}

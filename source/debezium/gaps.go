@@ -80,11 +80,14 @@ func (s *settlement) fillGaps(ctx context.Context) error {
 
 // holdAwaiting holds each key's events from the first that awaits another partition.
 func (f filler) holdAwaiting() error {
-	if !f.canHold() || len(f.events) == 0 {
+	if len(f.events) == 0 {
 		return nil
 	}
 	now := timeOf(f.events[len(f.events)-1].sentAt)
-	awaits := func(e *event) bool { return !f.fill(e) && f.gapsOf(e).awaits && now.Sub(timeOf(e.sentAt)) <= moveLife }
+	awaits := func(e *event) bool {
+		canWait := e.sifted || f.canHold() // A state that has held it will be saved.
+		return canWait && !f.fill(e) && f.gapsOf(e).awaits && now.Sub(timeOf(e.sentAt)) <= moveLife
+	}
 	var awaiting []*event
 	for key := range f.lasts {
 		chain := f.chain(key)
@@ -185,8 +188,12 @@ func (f filler) dispose(ctx context.Context, e *event) error {
 	}
 	g := f.gapsOf(e)
 	column := f.layout.values.Field(slices.Concat(g.unchanged, g.doubtful)[0]).Name
+	remedy := "replay any earlier letter of its key"
+	if e.op == opCreate { // Its key has changed, and the old row is gone.
+		remedy = "repair it with the value"
+	}
 	reason := fmt.Errorf("the event may lack the large value that column %q had, and that cannot be had from "+
-		"an earlier row; replay any earlier letter of its key, or give the database's table REPLICA IDENTITY FULL", column)
+		"an earlier row; %s, or give the database's table REPLICA IDENTITY FULL", column, remedy)
 	raw := f.raw[g.raw.Source].NewSlice(int64(g.raw.Row), int64(g.raw.Row)+1)
 	defer raw.Release()
 	f.state.noteLetter(place{Partition: e.partition, Offset: e.offset, Key: sentKey(raw, 0)})

@@ -2,6 +2,8 @@ package debezium
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/medallion/medallion/internal/rows/rowkey"
 )
@@ -17,7 +19,7 @@ type graves struct {
 	Deletes []grave `json:"deletes,omitempty"`
 
 	// Letters has the offset of the last letter in each partition whose deletes are being kept.
-	// Forgotten has the same for the letters whose deletes have become too many.
+	// Forgotten has the offset up to which letters may be older than a delete that is not kept.
 	Letters   map[int32]int64 `json:"letters,omitempty"`
 	Forgotten map[int32]int64 `json:"forgotten,omitempty"`
 }
@@ -55,13 +57,26 @@ func (g *graves) bury(events ...*event) {
 			g.Deletes = append(g.Deletes, grave{e.key, e.partition, e.stamp()})
 		}
 	}
-	if len(g.Deletes) <= maxGraves {
+}
+
+// trim forgets the oldest deletes if there are too many, and then those that can help no letter.
+func (g *graves) trim() {
+	excess := len(g.Deletes) - maxGraves
+	if excess <= 0 {
 		return
 	}
-	for partition, offset := range g.Forgotten {
-		g.watch(partition, offset)
+	if g.Forgotten == nil {
+		g.Forgotten = map[int32]int64{}
 	}
-	*g = graves{Forgotten: g.Letters}
+	slices.SortStableFunc(g.Deletes, func(a, b grave) int { return a.Stamp.ChangedAt.Compare(b.Stamp.ChangedAt) })
+	for _, old := range g.Deletes[:excess] {
+		g.Forgotten[old.Partition] = max(g.Forgotten[old.Partition], old.Stamp.Offset)
+	}
+	maps.DeleteFunc(g.Letters, g.hasForgotten)
+	g.Deletes = slices.DeleteFunc(g.Deletes[excess:], func(kept grave) bool {
+		_, watched := g.Letters[kept.Partition]
+		return !watched
+	})
 }
 
 // exhume puts the kept deletes back among the events of their keys.

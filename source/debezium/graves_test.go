@@ -9,6 +9,8 @@ import (
 
 	"github.com/medallion/medallion"
 	"github.com/medallion/medallion/deadletter"
+	"github.com/medallion/medallion/lake"
+	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source/debezium"
 )
 
@@ -98,4 +100,103 @@ func TestALetterOlderThanTheDeletesThatAreKeptWaits(t *testing.T) {
 	assert.Equal(t, s.notes(), s.current())
 	require.Len(t, s.waiting(), 1)
 	assert.Contains(t, s.waiting()[0].Reason, "take a snapshot")
+}
+
+func TestTheDeletesAfterAnOldLetterDoNotCountAgainstANewOne(t *testing.T) {
+	s := newSite[note](t, newConnector(false), debezium.Config{})
+	s.insert(note{0, "a", "x"})
+	s.spoil(0, "!")
+	for i := range int64(9999) {
+		s.remove(300 + i*partitions)
+	}
+	s.run()
+	s.mend("!")
+	for _, id := range []int64{3, 6} {
+		s.insert(note{id, "a", "x"})
+		s.spoil(id, "!")
+	}
+	s.remove(0)
+	s.remove(3)
+	s.run()
+
+	s.mend("!")
+
+	s.check()
+}
+
+func TestReplayingTheDeleteOfAChangedKeySettlesItsCreate(t *testing.T) {
+	bothKinds(t, func(_ *testing.T, s *site) {
+		s.insert(note{1, "a", "x"})
+		s.insert(note{4, "b", "y"})
+		s.move(1, 2)
+		s.spoil(1, "!")
+		s.retitle(2, "c")
+		s.move(4, 5)
+		s.run(2) // The other create waits for its partition, through the replay.
+		ends := [partitions]int{0, len(s.log[1]) - 2, len(s.log[2])}
+		s.runUpTo(ends)
+
+		s.mend("!")
+
+		assert.ElementsMatch(s.t, []note{{2, "c", "x"}, {4, "b", "y"}}, s.current())
+		s.run()
+		s.check()
+	})
+}
+
+func TestAKeyThatChangesAfterItsLetterNeedsARepair(t *testing.T) {
+	bothKinds(t, func(t *testing.T, s *site) {
+		s.insert(note{3, "a", "x"})
+		s.rewrite(note{3, "b", "y"})
+		s.spoil(3, "!")
+		s.move(3, 6)
+		s.run()
+		s.mend("!")
+		require.Len(t, s.waiting(), 1)
+		assert.Contains(t, s.waiting()[0].Reason, "repair it with the value")
+
+		_, err := s.stage().Replay(s.ctx, deadletter.ReplayConfig{Repair: func(l deadletter.Letter) ([]byte, error) {
+			return bytes.Replace(l.Payload, []byte(placeholder), []byte("y"), 1), nil
+		}})
+
+		require.NoError(t, err)
+		s.check()
+	})
+}
+
+func TestABackfillIsRefused(t *testing.T) {
+	bothKinds(t, func(t *testing.T, s *site) {
+		s.insert(note{3, "a", "x"})
+		s.insert(note{6, "a", "x"})
+		s.retitle(3, "b")
+		s.remove(6)
+		s.run()
+		for _, cfg := range []pipeline.BackfillConfig{
+			{},
+			{Where: lake.Range("offset", nil, int64(2))},
+			{Replace: &lake.Filter{}},
+			{Replace: &lake.Filter{}, Restart: true},
+		} {
+			_, err := s.stage().Backfill(s.ctx, cfg)
+			assert.ErrorContains(t, err, "mirror into an empty table")
+		}
+		s.check()
+	})
+}
+
+func TestACreateThatAReplayCannotFillBecomesALetter(t *testing.T) {
+	bothKinds(t, func(t *testing.T, s *site) {
+		s.insert(note{1, "a", "x"})
+		s.spoil(1, "?")
+		s.move(1, 2)
+		s.spoil(1, "!")
+		s.run()
+
+		s.mend("!")
+
+		waiting := s.waiting()
+		require.Len(t, waiting, 2)
+		assert.ElementsMatch(t, []string{topic + "/1:0", topic + "/2:0"}, []string{waiting[0].Origin, waiting[1].Origin})
+		assert.Empty(t, s.current())
+	})
 }

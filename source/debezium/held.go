@@ -78,16 +78,32 @@ func (s *settlement) streamOf(raw batch.Ref) ([]byte, error) {
 	return stream.Bytes(), err
 }
 
+// takeDue removes from the state the events that the attempt may settle. A replay may bring
+// the other half of a change of key, but cannot tell copies.
+func (s *settlement) takeDue() (due []heldEvent) {
+	var rest []heldEvent
+	for _, h := range s.state.Held {
+		if s.canHold() || h.Sifted && s.seat.Attempt().Replaying() {
+			due = append(due, h)
+		} else {
+			rest = append(rest, h)
+		}
+	}
+	s.state.Held = rest
+	return due
+}
+
 // takeUpHeld puts the events that wait before those of the commit.
 func (s *settlement) takeUpHeld(ctx context.Context) error {
-	if len(s.state.Held) == 0 || !s.canHold() {
+	due := s.takeDue()
+	if len(due) == 0 {
 		return nil
 	}
 	rows, err := decode.New(s.layout.values, exactly)
 	if err != nil {
 		return err
 	}
-	for _, h := range s.state.Held {
+	for _, h := range due {
 		if err := rows.Add(nil, h.Row); err != nil {
 			return fmt.Errorf("an event that waits no longer fits the target: %w", err)
 		}
@@ -99,7 +115,7 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 		return err
 	}
 	events := make([]event, len(keys))
-	for row, h := range s.state.Held {
+	for row, h := range due {
 		e, err := h.Stamp.event()
 		if err != nil {
 			return err
@@ -112,7 +128,7 @@ func (s *settlement) takeUpHeld(ctx context.Context) error {
 		}
 		events[row] = e
 	}
-	s.runs, s.state.Held = slices.Insert(s.runs, 0, s.add(events...)), nil
+	s.runs = slices.Insert(s.runs, 0, s.add(events...))
 	return nil
 }
 

@@ -49,6 +49,7 @@ func (m *mirror) write(ctx context.Context, tx *lake.Table, rows array.RecordRea
 		return medallion.Stats{}, errors.New("debezium: a mirror's Steps must stay as they are; derive another table from it")
 	}
 	err := s.settle(ctx)
+	s.state.Graves.trim()
 	s.forget()
 	return s.stats, wrap(err)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -106,6 +107,9 @@ func (m *mirror) Restore(ctx context.Context, saved medallion.State, _ medallion
 	defer m.seat.Unlock()
 	if err := m.seat.Join(ctx); err != nil {
 		return wrap(err)
+	}
+	if m.seat.Attempt().Backfilling() { // It would lack the events that have been repaired.
+		return errors.New("debezium: a mirror cannot be backfilled or rebuilt in place; mirror into an empty table")
 	}
 	m.state, m.layout = state{Format: stateFormat}, nil
 	m.forgetEvents()

@@ -128,8 +128,8 @@ func (c *Container) bytes() ([]byte, error) {
 	return c.buf.Bytes(), nil
 }
 
-// Next lends the next block and the number of its records, or io.EOF. If it has no more
-// than skip of them, it is not decompressed, and data is nil.
+// Next lends the next block and the number of its records, or io.EOF. If skip is positive and
+// covers them all, the block is not decompressed, and data is nil.
 func (c *Container) Next(skip int64) (records int64, data []byte, err error) {
 	if records, err = binary.ReadVarint(c.in); errors.Is(err, io.EOF) {
 		return 0, nil, io.EOF
@@ -144,7 +144,7 @@ func (c *Container) Next(skip int64) (records int64, data []byte, err error) {
 	switch _, err := io.ReadFull(c.in, sync[:]); {
 	case err != nil || sync != c.sync:
 		return 0, nil, errDamaged
-	case records <= skip:
+	case skip > 0 && records <= skip:
 		return records, nil, nil
 	case c.codec == nil:
 		return records, data, nil
