@@ -158,8 +158,8 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 	replaying := d.seat.Attempt().Replaying()
 	for i := range r.records {
 		record, e, reason := r.records[i].row, &r.events[i], r.faults[i]
-		if reason == nil && replaying && d.mayRevive(e, record) {
-			reason = errForgotten
+		if reason == nil && replaying {
+			reason = d.checkReplayed(e, d.placeOf(record))
 		}
 		if reason != nil {
 			if err := d.reject(ctx, record, reason); err != nil {
@@ -171,7 +171,7 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 		e.row = batch.Ref{Source: d.given, Row: d.made + e.row.Row}
 		e.partition, e.offset = d.partitions.Value(record), d.offsets.Value(record)
 		if replaying {
-			d.state.Letters.remove(d.placeOf(record))
+			d.noteReplayed(e, d.placeOf(record))
 		}
 		e.movesKey = e.op == opDelete && hasHeader(d.in, record, "__debezium.newkey")
 		if g := r.gaps[i]; g != nil {
@@ -188,10 +188,23 @@ func (d *decoding) keep(ctx context.Context, r *run) error {
 	return nil
 }
 
-// mayRevive reports whether a replayed event may be older than a forgotten delete of its key.
-func (d *decoding) mayRevive(e *event, record int) bool {
+// checkReplayed refuses an event that may take a row back.
+func (d *decoding) checkReplayed(e *event, at place) error {
 	makesRow := e.op != opDelete && e.op != opTruncate
-	return makesRow && d.state.Graves.hasForgotten(d.partitions.Value(record), d.offsets.Value(record))
+	switch {
+	case makesRow && d.state.Graves.hasForgotten(at.Partition, at.Offset):
+		return errForgotten
+	case d.state.mayBeCopy(e, at):
+		return errResending
+	}
+	return nil
+}
+
+func (d *decoding) noteReplayed(e *event, at place) {
+	d.state.Letters.remove(at)
+	if d.state.isCopy(at) {
+		d.intake.copies = append(d.intake.copies, e)
+	}
 }
 
 func hasHeader(in arrow.RecordBatch, row int, name string) bool {

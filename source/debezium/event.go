@@ -93,6 +93,7 @@ func (m *mark) set(e *event) {
 	m.Commit, m.LSN = e.commit, e.lsn
 	m.Key[0], m.Key[1] = e.key.Hi, e.key.Lo
 	m.Op, m.Micros = e.op, int64(e.changedAt)
+	m.End = e.offset + 1
 }
 
 // envelopes are decoded events.

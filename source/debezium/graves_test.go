@@ -12,6 +12,7 @@ import (
 	"github.com/medallion/medallion/lake"
 	"github.com/medallion/medallion/pipeline"
 	"github.com/medallion/medallion/source/debezium"
+	"github.com/medallion/medallion/source/kafka"
 )
 
 // spoil makes the last event of a key's partition unreadable, until it is mended.
@@ -199,4 +200,27 @@ func TestACreateThatAReplayCannotFillBecomesALetter(t *testing.T) {
 		assert.ElementsMatch(t, []string{topic + "/1:0", topic + "/2:0"}, []string{waiting[0].Origin, waiting[1].Origin})
 		assert.Empty(t, s.current())
 	})
+}
+
+func TestReplayingALetterThatWasSentAgainTakesNoRowBack(t *testing.T) {
+	for _, stop := range []int{4, 5} { // The first is amid the copies.
+		bothKinds(t, func(t *testing.T, s *site) {
+			s.insert(note{3, "a", "x"})
+			s.rewrite(note{3, "b", "y"})
+			s.rewrite(note{3, "c", "z"})
+			s.restart(2)
+			for _, bad := range []*kafka.Record{&s.log[0][1], &s.log[0][3]} {
+				bad.Payload = append([]byte("!"), bad.Payload...)
+			}
+			s.runUpTo([partitions]int{stop})
+
+			s.mend("!")
+			assert.Equal(t, s.notes(), s.current())
+			assert.Len(t, s.waiting(), 5-stop)
+
+			s.run()
+			s.mend("!")
+			s.check()
+		})
+	}
 }

@@ -97,6 +97,7 @@ func (s *settlement) dropResent() error {
 	var unsettled []*event
 	for _, partition := range slices.Sorted(maps.Keys(s.sieves)) {
 		s.state.Marks[partition] = s.sieves[partition].newest
+		s.state.noteResent(s.sieves[partition].resent)
 		tail := s.sieves[partition].since
 		first := slices.IndexFunc(tail, func(e *event) bool { return e.suspect })
 		if first >= 0 && s.canHold() {
@@ -128,6 +129,7 @@ type sieve struct {
 	partition int32
 	newest    mark     // the zero value if there is none
 	since     []*event // those after it
+	resent    []span
 }
 
 // sift takes the next event, and returns those that it shows to be copies.
@@ -135,14 +137,18 @@ func (s *sieve) sift(e *event) (copies []*event) {
 	var own mark
 	own.set(e)
 	switch {
-	case own.LSN == s.newest.LSN && own == s.newest && e.op != opRead:
+	case own.is(&s.newest) && e.op != opRead:
+		if from := s.newest.End; from > 0 && from < e.offset {
+			s.resent = append(s.resent, span{s.partition, from, e.offset})
+		}
+		s.newest.End = own.End
 		s.since = append(s.since, e)
 		copies, s.since = s.since, nil
 	case s.newest.Op == 0 || e.op == opRead || s.newest.Op == opRead || own.follows(&s.newest):
 		s.newest.set(e)
 		s.since = nil
 	default:
-		e.suspect = s.newest.follows(&own) && own.Micros <= s.newest.Micros
+		e.suspect = s.newest.doubts(&own)
 		s.since = append(s.since, e)
 	}
 	return copies

@@ -30,9 +30,11 @@ type state struct {
 
 	// Marks has the newest event of each partition.
 	Marks map[int32]mark `json:"marks,omitempty"`
-	Cuts  []cut          `json:"cuts,omitempty"`
-	Moves []move         `json:"moves,omitempty"`
-	Held  []heldEvent    `json:"held,omitempty"`
+
+	Resent []span      `json:"resent,omitempty"`
+	Cuts   []cut       `json:"cuts,omitempty"`
+	Moves  []move      `json:"moves,omitempty"`
+	Held   []heldEvent `json:"held,omitempty"`
 
 	Graves  graves  `json:"graves,omitzero"`
 	Letters letters `json:"letters,omitzero"`
@@ -45,6 +47,20 @@ type mark struct {
 	Op     op        `json:"op"`
 	Key    [2]uint64 `json:"key"`
 	Micros int64     `json:"micros,omitempty"` // when it was committed
+
+	// End is the offset after the event's first time or, once it has come again, after its copy.
+	End int64 `json:"end,omitempty"`
+}
+
+// is reports whether two marks are of one event, wherever that is in the topic.
+func (m *mark) is(other *mark) bool {
+	return m.LSN == other.LSN && m.Commit == other.Commit && m.Op == other.Op && m.Key == other.Key &&
+		m.Micros == other.Micros
+}
+
+// doubts reports whether an event that came after m seems to have been sent before it too.
+func (m *mark) doubts(later *mark) bool {
+	return m.Op != opRead && later.Op != opRead && m.follows(later) && later.Micros <= m.Micros
 }
 
 // follows reports whether the database's log has m after other. That is a guess, on which
