@@ -124,18 +124,17 @@ type avroBlock struct {
 func (l *avroLane) take(container *avrodata.Container, pos int64) (int64, error) {
 	l.data, l.blocks, l.pos = l.data[:0], nil, pos
 	for pos-l.pos < avroBatchRows/2 && len(l.data) < avroBatchBytes/2 && len(l.blocks) < avroBatchRows {
-		skip := l.skip - pos
-		records, data, err := container.Next(skip)
+		block, err := container.Next(l.skip - pos)
 		if err != nil {
 			return pos, err
 		}
-		pos += records
-		if skip > 0 && records <= skip {
+		pos += block.Records
+		if block.Skipped {
 			l.pos = pos
 			continue
 		}
-		l.data = append(l.data, data...)
-		own := l.data[len(l.data)-len(data):]
+		l.data = append(l.data, block.Data...)
+		own := l.data[len(l.data)-len(block.Data):]
 		l.blocks = append(l.blocks, avroBlock{avrodata.Reader{Data: own}, pos})
 	}
 	return pos, nil

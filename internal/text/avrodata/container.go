@@ -128,27 +128,34 @@ func (c *Container) bytes() ([]byte, error) {
 	return c.buf.Bytes(), nil
 }
 
-// Next lends the next block and the number of its records, or io.EOF. If skip is positive and
-// covers them all, the block is not decompressed, and data is nil.
-func (c *Container) Next(skip int64) (records int64, data []byte, err error) {
-	if records, err = binary.ReadVarint(c.in); errors.Is(err, io.EOF) {
-		return 0, nil, io.EOF
+// A Block is some records of a container.
+type Block struct {
+	Records int64
+	Data    []byte
+	Skipped bool // whether Data has been left out
+}
+
+// Next lends the next block, or returns io.EOF. If skip is positive and covers all of its
+// records, it is not decompressed.
+func (c *Container) Next(skip int64) (b Block, err error) {
+	if b.Records, err = binary.ReadVarint(c.in); errors.Is(err, io.EOF) {
+		return Block{}, io.EOF
 	}
-	if err != nil || records < 0 || records > maxBlockBytes {
-		return 0, nil, errDamaged
+	if err != nil || b.Records < 0 || b.Records > maxBlockBytes {
+		return Block{}, errDamaged
 	}
-	if data, err = c.bytes(); err != nil {
-		return 0, nil, err
+	if b.Data, err = c.bytes(); err != nil {
+		return Block{}, err
 	}
 	var sync [16]byte
 	switch _, err := io.ReadFull(c.in, sync[:]); {
 	case err != nil || sync != c.sync:
-		return 0, nil, errDamaged
-	case skip > 0 && records <= skip:
-		return records, nil, nil
+		return Block{}, errDamaged
+	case skip > 0 && b.Records <= skip:
+		return Block{Records: b.Records, Skipped: true}, nil
 	case c.codec == nil:
-		return records, data, nil
+		return b, nil
 	}
-	data, err = c.codec.(ocf.BoundedDecompressor).DecompressBounded(data, maxBlockBytes)
-	return records, data, err
+	b.Data, err = c.codec.(ocf.BoundedDecompressor).DecompressBounded(b.Data, maxBlockBytes)
+	return b, err
 }
