@@ -382,8 +382,10 @@ func (s *slice) Read(ctx context.Context) (array.RecordReader, error) {
 func TestAStoredStateOpensAndANewerOneIsRefused(t *testing.T) {
 	s := newSite[note](t, newConnector(false), debezium.Config{})
 	state := s.stage().Steps[0].(medallion.Participant)
-	stored := must(os.ReadFile("testdata/state-1.json"))
-	require.NoError(t, state.Restore(s.ctx, medallion.State{Value: stored}, nil))
-	assert.JSONEq(t, string(stored), string(must(state.Save(s.ctx)).Value))
+	for _, sample := range []string{"testdata/state-1.json", "testdata/state-1-letters.json"} {
+		stored := must(os.ReadFile(sample))
+		require.NoError(t, state.Restore(s.ctx, medallion.State{Value: stored}, nil))
+		assert.JSONEq(t, string(stored), string(must(state.Save(s.ctx)).Value))
+	}
 	assert.ErrorContains(t, state.Restore(s.ctx, medallion.State{Value: []byte(`{"format":2}`)}, nil), "format 2")
 }

@@ -31,7 +31,7 @@ func newIntake() *intake {
 // order begins to sift and link the runs that have come since its last call. That takes the
 // core which is idle between two batches.
 func (m *mirror) order() {
-	in, marks, replaying := m.intake, maps.Clone(m.state.Marks), m.seat.Attempt().Replaying()
+	in, marks, replaying := m.intake, m.state.Marks, m.seat.Attempt().Replaying()
 	in.ordering.Go(func() (err error) {
 		defer parallel.Recover(&err)
 		for _, run := range in.runs[in.ordered:] {

@@ -31,10 +31,12 @@ type state struct {
 	// Marks has the newest event of each partition.
 	Marks map[int32]mark `json:"marks,omitempty"`
 
-	Resent []span      `json:"resent,omitempty"`
-	Cuts   []cut       `json:"cuts,omitempty"`
-	Moves  []move      `json:"moves,omitempty"`
-	Held   []heldEvent `json:"held,omitempty"`
+	// Resent tells which letters are copies.
+	Resent []span `json:"resent,omitempty"`
+
+	Cuts  []cut       `json:"cuts,omitempty"`
+	Moves []move      `json:"moves,omitempty"`
+	Held  []heldEvent `json:"held,omitempty"`
 
 	Graves  graves  `json:"graves,omitzero"`
 	Letters letters `json:"letters,omitzero"`
